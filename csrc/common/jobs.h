@@ -1,0 +1,91 @@
+// The checked arguments of each op, as kernels receive them. Nothing here knows about torch.
+#pragma once
+
+#include <cstdint>
+
+#include "portable.h"
+
+namespace torchsar {
+
+// A strided array. Indexing with fewer than N indices gives the first element of that slice.
+template <class T, int N>
+struct View {
+  T* data = nullptr;
+  int64_t size[N] = {}, stride[N] = {};
+
+  template <class... Index>
+  TORCHSAR_INLINE T& operator()(Index... index) const {
+    int64_t offset = 0;
+    int axis = 0;
+    ((offset += index * stride[axis++]), ...);
+    return data[offset];
+  }
+  TORCHSAR_INLINE explicit operator bool() const { return data != nullptr; }
+};
+
+// [layers, nodes, pulses, frequencies], with adjacent frequencies.
+template <class T>
+using Signal = View<Complex<T>, 4>;
+
+template <class T>
+struct Pad {
+  Signal<T> spectrum, padded;
+  View<double, 2> gain;  // [nodes, pulses], or none
+  View<T, 1> weights;    // [frequencies]
+  bool adjoint;
+};
+
+template <class T>
+struct Cut {
+  Signal<T> profiles, strips;
+  View<int64_t, 1> parent;  // [children]
+  View<int64_t, 2> center;  // [children, pulses], in bins
+  View<double, 2> phase;    // [children, pulses], in turns
+  View<T, 1> taper;         // [strip bins], in FFT order
+  bool adjoint;
+};
+
+template <class T>
+struct Decimate {
+  Signal<T> parents, children;
+  View<double, 2> gain;          // [parents, pulses], or none
+  View<int64_t, 1> parent;       // [children]
+  View<double, 2> phase, slope;  // [children, pulses in aperture order]: turns, turns per column
+  View<int64_t, 1> order;        // [pulses]: the row of each pulse, in aperture order
+  View<int64_t, 1> first;        // [pulses]: the first kept pulse that each adds to; never falls
+  View<T, 2> weights;            // [pulses, taps]
+  bool adjoint;
+};
+
+// Each profile bin expands into this many reals: cells x polynomial terms x (re, im).
+constexpr int kTableRow = 16;
+constexpr int kMaxTaps = 32;
+constexpr int kBlockColumns = 16, kMaxBlockRows = 64;
+
+template <class T>
+struct Backproject {
+  Signal<T> profiles;
+  View<Complex<T>, 4> image;  // [layers, items, rows, columns], any strides
+  View<int64_t, 2> tiles;     // [nodes, 5]: item, then start and stop of rows and of columns
+  View<double, 2> reference;  // [nodes, pulses]
+  View<double, 4> antennas;   // [items, legs, 3, pulses]
+  View<double, 3> band;       // [items, 2, pulses]: centre frequency and step
+  View<double, 3> frame;      // [items, 4, 3]: the origin and three basis vectors
+  View<double, 4> field;      // [items, rows, columns, 1 or 3]: the last coordinates, or none
+  View<int64_t, 1> shear;     // [columns]: added to a tile's rows
+  View<T, 3> kernel;          // [taps, cells, terms]
+  int64_t block_rows;
+  double phase_error;  // rms radians that the range arithmetic may cost
+  bool adjoint;
+};
+
+// The derivatives of Re <image, backprojection>. The profiles are those of the samples times k.
+template <class T>
+struct Gradient {
+  Backproject<T> forward;
+  View<double, 4> antennas;   // [nodes, legs, 3, pulses]
+  View<double, 2> reference;  // [nodes, pulses]
+  View<double, 4> points;     // [items, rows, columns, 3], or none
+};
+
+}  // namespace torchsar

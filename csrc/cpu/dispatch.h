@@ -1,0 +1,40 @@
+// The kernels are compiled once per instruction set; this is how the ops reach them.
+//
+// Every standard header that a kernel uses is included here, before any target pragma. Otherwise
+// the linker could pick an AVX copy of a shared inline function for a machine without AVX.
+#pragma once
+
+#include <omp.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <memory>
+#include <new>
+#include <numbers>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "../common/jobs.h"
+#include "../common/phase.h"
+#include "../common/range.h"
+
+// TORCHSAR_EMULATE builds the wide bodies from baseline instructions, so any machine can test them.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(TORCHSAR_EMULATE)
+#define TORCHSAR_X86
+#include <immintrin.h>
+#endif
+
+namespace torchsar {
+
+template <template <class> class... Jobs>
+using OneOf = std::variant<Jobs<float>..., Jobs<double>...>;
+using Job = OneOf<Pad, Cut, Decimate, Backproject, Gradient>;
+
+namespace portable { void dispatch(const Job& job); }
+namespace avx2 { void dispatch(const Job& job); }
+namespace avx512 { void dispatch(const Job& job); }
+
+}  // namespace torchsar

@@ -1,0 +1,123 @@
+"""Turns what users pass into checked values. Every error names the argument and the cure."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+Values = Tensor | ArrayLike
+
+
+class SamplingWarning(UserWarning):
+    """The sum is computed as asked, but the geometry or the grid is unlikely to be what was meant."""
+
+
+def warn(message: str) -> None:
+    """Issue a `SamplingWarning` from the nearest line outside torchsar and torch."""
+    ours = (str(Path(__file__).parent), str(Path(torch.__file__).parent))
+    frame, level = inspect.currentframe(), 1
+    while frame and any(Path(frame.f_code.co_filename).is_relative_to(root) for root in ours):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SamplingWarning, stacklevel=level)
+
+
+def as_tensor(value: Values, name: str) -> Tensor:
+    """`value` as a tensor of its own dtype. Python's numbers keep their float64."""
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, float):
+        return torch.tensor(value, dtype=torch.float64)
+    try:
+        if isinstance(value, list | tuple) and any(isinstance(part, Tensor) for part in value):
+            parts = [as_tensor(part, name) for part in value]
+            return torch.stack(parts)  # keeps their gradients
+        array = np.asarray(value)
+        if not torch.compiler.is_compiling():
+            array = np.array(array, array.dtype.newbyteorder("="), order="C")
+        return torch.as_tensor(array)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(
+            f"{name} must be a tensor, an array or an even sequence of numbers, "
+            f"not this {type(value).__name__}"
+        ) from error
+
+
+def readable(tensor: Tensor) -> Tensor | None:
+    """The tensor's plain values, or None while it has none: on meta, or being compiled."""
+    if torch.compiler.is_compiling() or tensor.is_meta:
+        return None
+    return torch.func.debug_unwrap(tensor).detach()
+
+
+def real(value: Values, name: str, device: torch.device | None = None) -> Tensor:
+    """A finite float64 tensor. It is a copy, unless it must follow a learned parameter."""
+    tensor = as_tensor(value, name)
+    if tensor.is_complex() or tensor.dtype == torch.bool:
+        raise TypeError(f"{name} must hold real numbers, not {tensor.dtype}")
+    copy = tensor is value and not tensor.requires_grad
+    tensor = tensor.to(device=device, dtype=torch.float64, copy=copy)
+    values = readable(tensor)
+    if values is not None and not values.isfinite().all():
+        where = (~values.isfinite()).nonzero()[0].tolist()
+        raise ValueError(
+            f"{name} must be finite, but has NaN or infinity{f' at {where}' if where else ''}: "
+            "drop or fill those entries"
+        )
+    return tensor
+
+
+def nonzero(tensor: Tensor, name: str) -> Tensor:
+    values = readable(tensor)
+    if values is not None and not values.all():
+        raise ValueError(f"{name} must not be zero: give the distance between neighbouring samples")
+    return tensor
+
+
+def count(value: Any, name: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    if number < 1:
+        raise ValueError(f"{name} must be at least 1, not {number}")
+    return number
+
+
+def ends_with(tensor: Tensor, name: str, *sizes: int | str) -> Tensor:
+    """Check the last dimensions. A string stands for any size but zero."""
+    shape = tensor.shape[max(tensor.ndim - len(sizes), 0) :]
+    if len(shape) < len(sizes) or any(
+        got == 0 if isinstance(size, str) else got != size
+        for got, size in zip(shape, sizes, strict=True)
+    ):
+        wanted = ", ".join(map(str, sizes))
+        raise ValueError(f"{name} must have shape [..., {wanted}], not {list(tensor.shape)}")
+    return tensor
+
+
+def broadcast(**shapes: Sequence[int]) -> tuple[int, ...]:
+    """The common batch shape of the named arguments."""
+    common: list[int] = []
+    for shape in shapes.values():
+        common = [1] * (len(shape) - len(common)) + common
+        for axis, size in enumerate(shape, len(common) - len(shape)):
+            if common[axis] == 1:
+                common[axis] = size
+            elif size not in (1, common[axis]):
+                listed = ", ".join(f"{name} {list(s)}" for name, s in shapes.items() if s)
+                raise ValueError(f"batch dimensions must broadcast, but they are: {listed}")
+    return tuple(common)
+
+
+def instance(value: Any, name: str, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")

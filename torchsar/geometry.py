@@ -1,0 +1,219 @@
+"""Where the antennas were and which frequencies they sampled: the home of the signal model.
+
+    image[x] = sum over p, n of  samples[p, n] exp(+j 4 pi f_n (R(p, x) - reference_range[p]) / c)
+
+`f_n = start_frequency + n frequency_step`, and `R` is the mean of the distances from `x` to the
+transmitter and to the receiver.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from torchsar import checks
+from torchsar.checks import Values
+
+LIGHT_SPEED = 299_792_458.0
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A frozen record of float64 tensors, checked once when it is built."""
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def _replace(self, **changes: Any) -> Self:
+        """A copy with changes that are known to be valid."""
+        copy = object.__new__(type(self))
+        copy._set(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
+        return copy
+
+    def _tensors(self) -> dict[str, Tensor]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+
+    @property
+    def requires_grad(self) -> bool:
+        return any(tensor.requires_grad for tensor in self._tensors().values())
+
+    def to(self, device: torch.device | str, *, non_blocking: bool = False) -> Self:
+        """The same values on another device, still float64."""
+        target, tensors = torch.device(device), self._tensors().items()
+        return self._replace(**{n: t.to(target, non_blocking=non_blocking) for n, t in tensors})
+
+    def detach(self) -> Self:
+        return self._replace(**{name: tensor.detach() for name, tensor in self._tensors().items()})
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Geometry(Value):
+    """The pulses of a collection, in metres and hertz. Leading dimensions are a batch.
+
+    Args:
+        positions: `[..., pulses, 3]`, the transmitter, which also receives unless
+            `receiver_positions` is given.
+        start_frequency: of sample 0. A number, or anything that broadcasts to `[..., pulses]`.
+        frequency_step: between samples, shaped likewise. It may be negative.
+        num_frequencies: samples per pulse.
+        reference_range: `[..., pulses]`, the range at which a scatterer's phase is zero. By default
+            it is the range to the origin. Positions that require a gradient need it given.
+        receiver_positions: `[..., pulses, 3]`, or `[3]` for a receiver that stands still.
+    """
+
+    positions: Tensor
+    start_frequency: Tensor
+    frequency_step: Tensor
+    num_frequencies: int
+    reference_range: Tensor
+    receiver_positions: Tensor | None
+
+    def __init__(
+        self,
+        positions: Values,
+        start_frequency: Values,
+        frequency_step: Values,
+        num_frequencies: int,
+        *,
+        reference_range: Values | None = None,
+        receiver_positions: Values | None = None,
+    ) -> None:
+        track = checks.ends_with(checks.real(positions, "positions"), "positions", "pulses", 3)
+        pulses, device = track.shape[-2], track.device
+        step = _per_pulse(frequency_step, "frequency_step", track)
+        self._set(
+            positions=track,
+            start_frequency=_per_pulse(start_frequency, "start_frequency", track),
+            frequency_step=checks.nonzero(step, "frequency_step"),
+            num_frequencies=checks.count(num_frequencies, "num_frequencies"),
+            receiver_positions=None,
+        )
+        if receiver_positions is not None:
+            receiver = checks.real(receiver_positions, "receiver_positions", device)
+            if receiver.shape == (3,) or receiver.shape[-2:] == (1, 3):
+                receiver = receiver.expand(*receiver.shape[:-2], pulses, 3)
+            self._set(receiver_positions=checks.ends_with(receiver, "receiver_positions", pulses, 3))
+            checks.broadcast(positions=track.shape[:-2], receiver_positions=receiver.shape[:-2])
+
+        if reference_range is not None:
+            reference = _per_pulse(reference_range, "reference_range", track)
+        elif any(end.requires_grad for end in self._ends()):
+            raise ValueError(
+                "positions that require a gradient need reference_range given: computing it from "
+                "them would cancel the motion being learned. Use geometry.shifted(offset)"
+            )
+        else:
+            reference = self.ranges(track.new_zeros(1, 3))[..., 0]
+        self._set(reference_range=reference.expand(*reference.shape[:-1], pulses))
+        self.batch_shape  # noqa: B018 (raises unless the batches broadcast)
+        self._warn_of_units(positions=positions, receiver_positions=receiver_positions,
+                            reference_range=reference_range)  # fmt: skip
+
+    @property
+    def num_pulses(self) -> int:
+        return self.positions.shape[-2]
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return checks.broadcast(
+            positions=self.positions.shape[:-2],
+            receiver_positions=self._ends()[-1].shape[:-2],
+            start_frequency=self.start_frequency.shape[:-1],
+            frequency_step=self.frequency_step.shape[:-1],
+            reference_range=self.reference_range.shape[:-1],
+        )
+
+    def frequencies(self) -> Tensor:
+        """Every sample's frequency, in a shape that broadcasts to `[..., pulses, frequencies]`."""
+        n = torch.arange(self.num_frequencies, device=self.positions.device)
+        return self.start_frequency[..., None] + n * self.frequency_step[..., None]
+
+    def ranges(self, points: Values) -> Tensor:
+        """`R` for `[..., count, 3]` points, as `[..., pulses, count]`."""
+        points = checks.ends_with(checks.real(points, "points", self.positions.device), "points", "count", 3)
+        legs = [(end[..., None, :] - points[..., None, :, :]).norm(dim=-1) for end in self._ends()]
+        return (legs[0] + legs[-1]) / 2
+
+    def shifted(self, offset: Values) -> Geometry:
+        """The track moved by `offset`, `[3]` or `[..., pulses, 3]`, with the same reference range.
+
+        Both ends of a bistatic pair move. This is the way to learn a track.
+        """
+        move = checks.ends_with(checks.real(offset, "offset", self.positions.device), "offset", 3)
+        if move.ndim > 1 and move.shape[-2] != 1:
+            checks.ends_with(move, "offset", self.num_pulses, 3)
+        checks.broadcast(geometry=self.batch_shape, offset=move.shape[:-2])
+        receiver = None if self.receiver_positions is None else self.receiver_positions + move
+        return self._replace(positions=self.positions + move, receiver_positions=receiver)
+
+    def select(self, pulses: slice | Values) -> Geometry:
+        """The geometry of `samples[..., pulses, :]`, for a slice, indices or a mask."""
+        chosen = pulses if isinstance(pulses, slice) else checks.as_tensor(pulses, "pulses")
+        kept = torch.arange(self.num_pulses)[chosen if isinstance(chosen, slice) else chosen.cpu()]
+        if kept.ndim != 1 or not len(kept):
+            raise ValueError("pulses must select a flat list of at least one pulse")
+        changes = {}
+        for name, tensor in self._tensors().items():
+            axis = -2 if name.endswith("positions") else -1
+            if tensor.ndim and tensor.shape[axis] == self.num_pulses:
+                changes[name] = tensor.index_select(axis, kept.to(tensor.device))
+        return self._replace(**changes)
+
+    def __repr__(self) -> str:
+        parts = [f"{self.num_pulses} pulses x {self.num_frequencies} frequencies"]
+        if (band := self._band()) is not None:
+            parts.append(f"{band[0] / 1e9:.4g} to {band[1] / 1e9:.4g} GHz")
+        if self.receiver_positions is not None:
+            parts.append("bistatic")
+        if self.batch_shape:
+            parts.append(f"batch {list(self.batch_shape)}")
+        return f"Geometry({', '.join(parts)})"
+
+    def _ends(self) -> list[Tensor]:
+        return [end for end in (self.positions, self.receiver_positions) if end is not None]
+
+    def _band(self) -> tuple[float, float] | None:
+        """The lowest and highest frequency, where they can be read."""
+        last = self.start_frequency + (self.num_frequencies - 1) * self.frequency_step
+        edges = checks.readable(torch.cat([self.start_frequency.flatten(), last.flatten()]))
+        return None if edges is None or not edges.numel() else (edges.min().item(), edges.max().item())
+
+    def _warn_of_units(self, **given: Any) -> None:
+        if (band := self._band()) is None:
+            return
+        highest = max(map(abs, band))
+        start = checks.readable(self.start_frequency)
+        if highest < 1e5 or (start is not None and 0 < start.abs().max() < 1e3):
+            checks.warn(
+                f"start_frequency is only {band[0]:.4g}, which looks like GHz or MHz: "
+                "give the frequencies in Hz"
+            )
+            return
+        wavelength = LIGHT_SPEED / highest
+        for name, value in given.items():
+            dtype = torch.float64 if value is None else checks.as_tensor(value, name).dtype
+            if dtype == torch.float64 or not dtype.is_floating_point:
+                continue
+            values = checks.readable(getattr(self, name))
+            spacing = 0 if values is None else torch.finfo(dtype).eps * values.abs().max().item()
+            if spacing > wavelength / 16:
+                checks.warn(
+                    f"{name} came as {dtype}, which rounds to about {spacing:.2g} m here: too coarse "
+                    f"for a wavelength of {wavelength:.2g} m. Keep it in float64 from the start"
+                )
+                return
+
+
+def _per_pulse(value: Values, name: str, track: Tensor) -> Tensor:
+    tensor = checks.real(value, name, track.device)
+    if tensor.ndim and tensor.shape[-1] not in (1, track.shape[-2]):
+        raise ValueError(
+            f"{name} must broadcast to [..., {track.shape[-2]}], a value per pulse, but has shape "
+            f"{list(tensor.shape)}. A value per batch item has shape [batch, 1]"
+        )
+    return tensor

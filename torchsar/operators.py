@@ -1,0 +1,124 @@
+"""One scene's linear map on plain tensors: it plans, lays batches out and runs. No autograd here."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from torchsar import backends, checks, execute, memory, plan, sampling
+from torchsar.scene import Pixels, Pulses, Scene
+from torchsar.stages import Plan
+from torchsar.windows import Window
+
+# A search takes some tens of milliseconds. A plan that is kept repays it over many calls.
+_WORTH_KEPT, _WORTH_ONCE = 2e-4, 0.06
+
+
+@dataclass(eq=False)
+class Settings:
+    """What a former's constructor fixes, apart from the scene."""
+
+    factorize: bool
+    tolerance: float
+    window: Window
+    backend: str
+    warned: bool = field(default=False, init=False)
+
+
+class Operator:
+    """The sum for one scene, with the plans made for it so far.
+
+    Args:
+        scene: plain tensors, which must not change while the operator is in use.
+        count: frequencies per pulse.
+        shape: the image's.
+        kept: whether it will serve many calls.
+    """
+
+    def __init__(
+        self, settings: Settings, scene: Scene, count: int, shape: tuple[int, int], *, kept: bool
+    ) -> None:
+        self.settings, self.scene, self.kept = settings, scene, kept
+        self.batch = scene.batch_shape
+        self.pulses = Pulses.of(scene.antennas, scene.band, scene.reference, count, self.batch)
+        self.pixels = Pixels.of(scene, shape)
+        self._plans: dict[tuple[torch.device, torch.dtype, bool], Plan] = {}
+        if not settings.warned and (message := sampling.alias_warning(self.pulses, self.pixels)):
+            settings.warned = True
+            checks.warn(message)
+
+    def plan(self, device: torch.device, dtype: torch.dtype, *, exact: bool = False) -> Plan:
+        exact = exact or not self.settings.factorize
+        key = device, dtype, exact
+        if key not in self._plans:
+            shape = self.pixels.shape
+            size = math.prod(self.batch) * math.prod(shape) * dtype.itemsize
+            memory.require(size, device, f"a grid of {shape[0]:,} x {shape[1]:,} pixels")
+            window, tolerance = self.settings.window.weights(self.pulses), self.settings.tolerance
+            request = plan.Request(self.pulses, self.pixels, window, tolerance, dtype, device)
+            worth = _WORTH_KEPT if self.kept else _WORTH_ONCE
+            self._plans[key] = plan.exact(request) if exact else plan.factorized(request, worth)
+        return self._plans[key]
+
+    def run(self, signal: Tensor, adjoint: bool) -> Tensor:
+        backend = backends.choose(self.settings.backend, signal.device)
+        layout = _Layout(signal.shape[:-2], self.batch)
+        chosen = self.plan(signal.device, signal.dtype)
+        return layout.restore(execute.run(chosen, backend, layout.flatten(signal), adjoint))
+
+    def gradient(self, samples: Tensor, image: Tensor, for_grid: bool) -> Scene:
+        """The derivatives of `Re <image, run(samples)>` by the scene, whose band gets none."""
+        backend = backends.choose(self.settings.backend, samples.device)
+        layout = _Layout(checks.broadcast(samples=samples.shape[:-2], image=image.shape[:-2]), self.batch)
+        chosen = self.plan(samples.device, samples.dtype, exact=True)
+        antennas, reference, points = execute.gradient(
+            chosen, backend, layout.flatten(samples), layout.flatten(image), for_grid
+        )
+        frame, field = (None, None) if points is None else self._grid_gradient(points)
+
+        def fitted(gradient: Tensor | None, like: Tensor) -> Tensor:
+            if gradient is None:
+                return torch.zeros_like(like)
+            whole = gradient.reshape(*self.batch, *gradient.shape[1:])
+            return whole.sum_to_size(like.shape).to(like.device).contiguous()
+
+        parts = zip((antennas, None, reference, frame, field), self.scene, strict=True)
+        return Scene(*(None if like is None else fitted(part, like) for part, like in parts))  # type: ignore[arg-type]
+
+    def _grid_gradient(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
+        """From the derivatives by the pixels' positions, those by the frame and the field."""
+        if self.pixels.free:
+            return points.new_zeros(len(points), 4, 3), points
+        i, j = (torch.arange(size).to(points) for size in self.pixels.shape)
+        rows, columns = points.sum(2), points.sum(1)
+        frame = torch.stack([rows.sum(1), i @ rows, j @ columns, torch.zeros_like(rows[:, 0])], 1)
+        return frame, None if self.pixels.field is None else points[..., 2:]
+
+
+class _Layout:
+    """Sorts a broadcast batch into `[layers, items]`: the scene varies over the items alone."""
+
+    def __init__(self, signal: tuple[int, ...], scene: tuple[int, ...]) -> None:
+        self.batch = checks.broadcast(input=signal, scene=scene) if scene else tuple(signal)
+        sizes = (1,) * (len(self.batch) - len(scene)) + scene
+        self.axes = sorted(range(len(sizes)), key=lambda axis: sizes[axis] > 1)
+        self.in_order = self.axes == sorted(self.axes)
+        self.items = math.prod(scene)
+
+    def flatten(self, signal: Tensor) -> Tensor:
+        core = signal.shape[-2:]
+        if signal.shape[:-2] != self.batch:
+            signal = signal.expand(*self.batch, *core)
+        if not self.in_order:
+            signal = signal.permute(*self.axes, -2, -1)
+        signal = signal.reshape(-1, self.items, *core).resolve_conj().resolve_neg()
+        return signal if signal.stride(-1) == 1 else signal.contiguous()
+
+    def restore(self, result: Tensor) -> Tensor:
+        result = result.view(*(self.batch[axis] for axis in self.axes), *result.shape[-2:])
+        if not self.in_order:
+            result = result.movedim(list(range(len(self.axes))), self.axes).contiguous()
+        return result.detach()  # a tensor of its own, which autograd lets users change in place

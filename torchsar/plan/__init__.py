@@ -1,0 +1,68 @@
+"""The planner: a geometry, a grid and a tolerance in, a `Plan` of stages out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+
+from torchsar.plan import decimation
+from torchsar.plan.budget import Budget
+from torchsar.plan.build import Builder
+from torchsar.plan.estimates import Estimates
+from torchsar.plan.search import Search
+from torchsar.plan.tiles import Tiling
+from torchsar.scene import Pixels, Pulses
+from torchsar.stages import Plan
+from torchsar.windows import Weights
+
+_TYPICAL_LEVELS = 5
+_LEAST_PULSES = 32
+
+
+@dataclass(frozen=True)
+class Request:
+    pulses: Pulses
+    pixels: Pixels
+    window: Weights
+    tolerance: float
+    dtype: torch.dtype
+    device: torch.device
+
+    def builder(self, *, follow_look: bool) -> Builder:
+        budget = Budget.of(self.tolerance, self.dtype, self.pulses, self.pixels)
+        tiling = Tiling(self.pixels, self.pulses, follow_look=follow_look)
+        estimates = Estimates(tiling, self.pulses, torch.finfo(self.dtype).eps, budget.phase)
+        return Builder(estimates, budget, self.window, self.dtype.to_real(), self.device)
+
+
+def exact(request: Request) -> Plan:
+    """The plan with no levels, in closed form."""
+    return request.builder(follow_look=False).finish()
+
+
+def factorized(request: Request, worth: float) -> Plan:
+    """The cheapest plan found. There is no search if the exact plan takes under `worth` seconds."""
+    plain = exact(request)
+    if plain.cost < worth or len(request.pulses) < _LEAST_PULSES:
+        return plain
+    root = request.builder(follow_look=True)
+    share = root.budget.level(_TYPICAL_LEVELS)
+    if share < decimation.LEAST_BUDGET:
+        return plain
+    search = Search(root.estimates, share, root.budget.read(share * _TYPICAL_LEVELS**0.5))
+
+    # The search works from estimates. Where a level then misses its measured budget, it searches
+    # again, and leaves decimation to smaller tiles.
+    failed: list[tuple[int, int]] = []
+    while steps := search.best(0.9e9 * plain.cost, failed):
+        builder = root.restarted()
+        for index, step in enumerate(steps):
+            if not builder.add(step, len(steps) - index):
+                failed.append(step.counts)
+                break
+        else:
+            return min(builder.finish(), plain, key=lambda plan: plan.cost)
+        if len(failed) == 8:
+            break
+    return plain

@@ -1,0 +1,50 @@
+"""What each stage costs, in nanoseconds on one core. Only the ratios steer the planner.
+
+The figures were fitted to the C++ kernels in complex64 with AVX2. Arguments may be arrays.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from torchsar.scene import Array
+
+Number = Any  # a number, or an array of them
+
+LEVEL = 60e3  # Python's share of one level
+BLOCK_COLUMNS = 16  # as in csrc/common/jobs.h
+_STRIP = 24  # frequencies that decimation handles at once
+_PAIR = {2: 0.75, 4: 0.9, 8: 1.35}  # per pixel and pulse, by polynomial terms
+_CLOSED_FORM = 1.3  # more per pair, where a block is too large for the range series
+
+# Lengths that torch.fft transforms at close to its best rate.
+FFT_SIZES = np.sort(np.outer([1, 3, 5, 7, 9, 15, 21, 25, 35, 45, 75], 8 << np.arange(30)), None)
+
+
+def fft_size(least: Number) -> Array:
+    return FFT_SIZES[np.searchsorted(FFT_SIZES, least).clip(max=len(FFT_SIZES) - 1)]
+
+
+def transform(length: Number) -> Array:
+    """One row's FFT, and the pass that fills it."""
+    return 25 + length * (2.0 + 0.045 * np.maximum(np.log2(length) - 7.5, 0) ** 2)
+
+
+def gate(parents: Number, children: Number, pulses: Number, length: Number, strip: Number) -> Array:
+    return LEVEL + pulses * (parents * transform(length) + children * (transform(strip) + 0.4 * strip))
+
+
+def decimate(children: Number, pulses: Number, frequencies: Number, taps: Number) -> Array:
+    columns = np.ceil(frequencies / _STRIP) * _STRIP
+    return LEVEL + children * pulses * (30 + columns * (0.3 + 0.04 * (taps + 3)))
+
+
+def pair(terms: int, series: Number) -> Array:
+    return _PAIR[terms] + np.where(series, 0, _CLOSED_FORM)
+
+
+def block(bins: Number, taps: Number) -> Array:
+    """One block and pulse, apart from its pixels: the sighting, and the table over `bins`."""
+    return 40 + 0.33 * taps * np.minimum(bins + 3, 1024)

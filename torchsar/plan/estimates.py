@@ -1,0 +1,113 @@
+"""What a tile of any size needs, estimated from the look vectors at a few pixels and pulses.
+
+The search compares thousands of plans with these. Only the plan it picks is worked out exactly.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from torchsar import aperture
+from torchsar.geometry import LIGHT_SPEED
+from torchsar.plan import costs
+from torchsar.plan.costs import BLOCK_COLUMNS, Number
+from torchsar.plan.readout import Choice
+from torchsar.plan.tiles import Tiling
+from torchsar.scene import Array, Pulses
+
+_BLOCK_ROWS = np.array([8, 12, 16, 24, 32])
+_TREND = 11  # the degree of the polynomial that counts as a smooth track
+
+
+class Estimates:
+    """Methods take `sizes` from `Tiling.sizes`, and give a figure for each of its columns."""
+
+    def __init__(self, tiling: Tiling, pulses: Pulses, epsilon: float, phase_error: float) -> None:
+        self.tiling, self.pulses = tiling, pulses
+        self.landmarks = tiling.pixels.points(*tiling.pixels.landmarks())
+        self._items = np.unique(np.linspace(0, len(self.landmarks) - 1, 6).astype(int))
+        few = pulses.select(pulses.spread(9))
+        self._range_rates = np.abs(self._rates(few)).swapaxes(2, 3).reshape(-1, tiling.directions.shape[1])
+        self.cells_per_metre = 2 / LIGHT_SPEED * pulses.count * float(np.abs(pulses.step).max())
+
+        # The tallest block that keeps the kernel on its range series, by the kernel's own rule.
+        sizes = tiling.sizes(_BLOCK_ROWS, np.full(len(_BLOCK_ROWS), BLOCK_COLUMNS))
+        nearest = max(few.nearest(self.landmarks).min(), 1e-9)
+        reach = self.span(sizes) / 2 * (1 + abs(tiling.slope) / 2)
+        slack = 0.28 * epsilon * reach + 0.21 * reach * np.minimum(reach / nearest, 1e3) ** 3
+        error = np.hypot(2 * np.pi * pulses.top_rate.max() * slack, 5e-6)
+        self.series = bool(error[0] <= phase_error)
+        self.block_rows = int(_BLOCK_ROWS[error <= phase_error].max() if self.series else 32)
+
+    def span(self, sizes: Array) -> Array:
+        """Metres of range that a tile covers."""
+        return (self._range_rates @ sizes).max(0)
+
+    def cycles(self, sizes: Array) -> Array:
+        """How many pulses carry a tile's information, on a smooth track."""
+        return (self._doppler_rates @ sizes).max(0, initial=0)
+
+    def sway(self, sizes: Array, budget: float) -> Array:
+        """The cycles to add so that what is left of the track's sway and jitter meets the budget."""
+        cycles, tails = self._sway_spectrum
+        left = (2 * np.pi) ** 2 * tails @ sizes**2 / 6
+        return np.append(2 * cycles, np.inf)[(left > budget**2).sum(0)]
+
+    def blocks(self, tiles: Number, rows: Array, columns: Array) -> tuple[Array, Array, Array]:
+        """The last stage's blocks, the unpadded bins that each spans, and its pixels."""
+        across = np.ceil(rows / self.block_rows)
+        strips = np.ceil(columns / BLOCK_COLUMNS)
+        sizes = self.tiling.sizes(rows / across, np.minimum(columns, BLOCK_COLUMNS))
+        pixels = len(self.landmarks) * self.tiling.rows * self.tiling.strips * BLOCK_COLUMNS
+        blocks = np.minimum(tiles * across * strips, 1.2 * pixels / (rows / across * BLOCK_COLUMNS))
+        return blocks, self.span(sizes) * self.cells_per_metre, pixels * (1 + 0 * rows)
+
+    def last_cost(self, choice: Choice, blocks: Array, bins: Array, pixels: Array) -> Array:
+        """Per pulse, apart from the transforms."""
+        table = blocks * costs.block(bins * choice.padding, choice.taps)
+        return table + pixels * costs.pair(choice.terms, self.series)
+
+    @cached_property
+    def arc(self) -> Array:
+        """The position from 0 to 1 of each pulse, in the first item's order along the aperture.
+
+        It follows the look vectors, since either end of a bistatic pair may stand still.
+        """
+        ordered = self.pulses.select(self.pulses.order[0])
+        looks = ordered.looks(self.landmarks[self._items, ::2], self._items)
+        length = aperture.arc_length(looks.reshape(-1, len(ordered)).T)
+        return length / length[-1] if length[-1] > 0 else length
+
+    def _rates(self, pulses: Pulses, landmarks: slice = slice(None)) -> Array:
+        """`[items, landmarks, edges, pulses]`: range per step along each of a tile's edges."""
+        looks = pulses.looks(self.landmarks[self._items, landmarks], self._items)
+        return self.tiling.directions[self._items, None] @ looks
+
+    def _turns(self, along: Array, landmarks: slice = slice(None)) -> Array:
+        pulses = self.pulses.select(self.pulses.order[0, along])
+        return self._rates(pulses, landmarks) * pulses.top_rate[self._items, None, None]
+
+    @cached_property
+    def _doppler_rates(self) -> Array:
+        some = np.unique(np.searchsorted(self.arc, np.linspace(0, self.arc[-1], 33)))
+        rates = 2 * np.abs(np.diff(self._turns(some))) / np.diff(self.arc[some])
+        return rates.swapaxes(2, 3).reshape(-1, rates.shape[2])
+
+    @cached_property
+    def _sway_spectrum(self) -> tuple[Array, Array]:
+        """Cycles over the aperture, and each edge's `[cycles, edges]` phase variance above them."""
+        total = len(self.pulses)
+        turns = self._turns(np.arange(total), slice(4, 5))[:, 0]
+        signals = turns.reshape(-1, total).T
+        basis = chebyshev.chebvander(2 * self.arc - 1, _TREND)
+        signals = signals - basis @ np.linalg.lstsq(basis.T @ basis, basis.T @ signals, rcond=1e-12)[0]
+        even = np.linspace(0, 1, total)
+        window = np.sin(np.pi * even) ** 4
+        resampled = np.stack([np.interp(even, self.arc, signal) for signal in signals.T])
+        power = 2 * np.abs(np.fft.rfft(resampled * window)) ** 2 / (total * window @ window)
+        tails = power.reshape(*turns.shape[:2], -1).max(0)[:, ::-1].cumsum(1)[:, ::-1]
+        cycles = np.unique(np.geomspace(1, 0.4 * total, 40).astype(int)) - 1
+        return cycles, tails[:, cycles + 3].T  # the window itself spreads a tone by three cycles
