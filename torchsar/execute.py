@@ -21,6 +21,7 @@ from torchsar.stages import Backproject, Compress, Decimate, Gate, Plan
 
 _LAYER_BYTES = 1 << 26  # working memory up to which layers run together
 _CALL_PAIRS = 1 << 31  # pixel-pulse pairs in one call: about a second
+_LARGEST_BATCH = 4  # of profiles, in the back end's batches
 _CALL_PULSES = 512  # keeps float32 running sums short
 
 
@@ -70,7 +71,7 @@ def gradient(
 
 def working_memory(plan: Plan, backend: Backend, itemsize: int) -> int:
     """Bytes beyond the input and the output, for one layer."""
-    return _layer_bytes(plan, itemsize) + (len(plan.levels) + 3) * backend.batch_bytes()
+    return _layer_bytes(plan, itemsize) + (len(plan.levels) + 2 * _LARGEST_BATCH) * backend.batch_bytes()
 
 
 def _layer_bytes(plan: Plan, itemsize: int) -> int:
@@ -123,9 +124,10 @@ class _Walk:
     def pieces(self, signal: Tensor, compress: Compress, pixels: int = 1) -> Iterator[tuple[slice, slice]]:
         """The signal's nodes and pulses, in pieces whose profiles make one batch."""
         layers, nodes, pulses, _ = signal.shape
-        rows = min(self.batch // compress.length, _CALL_PAIRS // (layers * pixels))
-        # Fewer pulses would not repay a pass over the pixels.
-        run = max(min(rows, _CALL_PULSES), min(16, (1 << 24) // (layers * compress.length)), 1)
+        # Where there are more pixels than bins, longer runs of pulses save passes over them.
+        size = max(self.batch, min(4 * pixels, _LARGEST_BATCH * self.batch))
+        rows = min(size // compress.length, _CALL_PAIRS // (layers * pixels))
+        run = max(min(rows, _CALL_PULSES), 1)
         for group in _slices(0, nodes, max(1, rows // min(pulses, run))):
             for part in _slices(0, pulses, run):
                 yield group, part

@@ -201,7 +201,7 @@ void run(const Decimate<T>& job) {
   const int64_t groups = band.groups.size();
 
   // Forward runs overlap by the filter's length, so they are several times longer than it.
-  const int64_t runs = job.adjoint ? ceil_div(pulses, 96) : ceil_div(kept, 8 * taps);
+  const int64_t runs = job.adjoint ? ceil_div(pulses, 96) : ceil_div(kept, 6 * taps);
   const int64_t run_groups = ceil_div(groups, runs);
   int64_t most_rows = run_groups * kGroup;
   for (int64_t g = 0; g < groups; g += run_groups)

@@ -92,8 +92,8 @@ class Differentiator {
   const Gradient<T>& job_;
   Imager<T> imager_;
   Pixels<T> value_;
-  alignas(64) T pulls_[kMaxPixels + 16];
-  alignas(64) T moments_[4][kMaxPixels + 16];  // per pixel: pulls times (centre - antenna) / R, and / R
+  alignas(64) T pulls_[kMaxPixels];
+  alignas(64) T moments_[4][kMaxPixels];  // per pixel: pulls times (centre - antenna) / R, and / R
 };
 
 template <class T>

@@ -4,14 +4,14 @@
 // paid once per bin, and each pixel costs a few adjacent loads and Horner's rule.
 #pragma once
 
-#include "block.h"
+#include "sight.h"
 
 namespace torchsar::TORCHSAR_ISA {
 
 // One complex value per pixel of a block.
 template <class T>
 struct Pixels {
-  alignas(64) T re[kMaxPixels + 16], im[kMaxPixels + 16];
+  alignas(64) T re[kMaxPixels], im[kMaxPixels];
 
   void clear(int count) { std::fill_n(re, count, T(0)), std::fill_n(im, count, T(0)); }
 };
@@ -159,12 +159,20 @@ class Table {
   static void evaluate(const Span& span, const Located<T>& at, int pixels, Pixels<T>& sums) {
     const T* base = span.base;
     const int32_t* offset = span.offset;
-    for (int n = 0; n < pixels; n += kLanes<T>, offset += kLanes<T>) {
-      const Vector<T> t = load(at.fraction + n), square = t * t;
-      Vector<T> v[4] = {horner<Quads, 0>(base, offset, square), horner<Quads, 1>(base, offset, square),
-                        horner<Quads, 2>(base, offset, square), horner<Quads, 3>(base, offset, square)};
+    Vector<T> v[4], t;
+    const auto gather = [&](int n) __attribute__((always_inline)) {
+      t = load(at.fraction + n);
+      const Vector<T> square = t * t;
+      v[0] = horner<Quads, 0>(base, offset + n, square);
+      v[1] = horner<Quads, 1>(base, offset + n, square);
+      v[2] = horner<Quads, 2>(base, offset + n, square);
+      v[3] = horner<Quads, 3>(base, offset + n, square);
+    };
+    gather(0);
+    for (int n = 0; n < pixels; n += kLanes<T>) {
       transpose(v);
       const Vector<T> re = v[0] + t * v[2], im = v[1] + t * v[3];
+      if (n + kLanes<T> < pixels) gather(n + kLanes<T>);  // early, to overlap the sums below
       const Vector<T> cosine = load(at.cosine + n), sine = load(at.sine + n);
       store(sums.re + n, load(sums.re + n) + re * cosine - im * sine);
       store(sums.im + n, load(sums.im + n) + re * sine + im * cosine);

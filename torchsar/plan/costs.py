@@ -16,7 +16,7 @@ Number = Any  # a number, or an array of them
 LEVEL = 60e3  # Python's share of one level
 BLOCK_COLUMNS = 16  # as in csrc/common/jobs.h
 _STRIP = 24  # frequencies that decimation handles at once
-_PAIR = {2: 0.75, 4: 0.9, 8: 1.35}  # per pixel and pulse, by polynomial terms
+_PAIR = {2: 0.8, 4: 1.0, 8: 1.45}  # per pixel and pulse, by polynomial terms
 _CLOSED_FORM = 1.3  # more per pair, where a block is too large for the range series
 
 # Lengths that torch.fft transforms at close to its best rate.
@@ -38,7 +38,7 @@ def gate(parents: Number, children: Number, pulses: Number, length: Number, stri
 
 def decimate(children: Number, pulses: Number, frequencies: Number, taps: Number) -> Array:
     columns = np.ceil(frequencies / _STRIP) * _STRIP
-    return LEVEL + children * pulses * (30 + columns * (0.3 + 0.04 * (taps + 3)))
+    return LEVEL + children * pulses * (30 + columns * (0.7 + 0.04 * (taps + 3)))
 
 
 def pair(terms: int, series: Number) -> Array:
@@ -47,4 +47,4 @@ def pair(terms: int, series: Number) -> Array:
 
 def block(bins: Number, taps: Number) -> Array:
     """One block and pulse, apart from its pixels: the sighting, and the table over `bins`."""
-    return 40 + 0.33 * taps * np.minimum(bins + 3, 1024)
+    return 55 + 0.33 * taps * np.minimum(bins + 3, 1024)

@@ -18,7 +18,7 @@ from torchsar.plan.readout import Choice
 from torchsar.plan.tiles import Tiling
 from torchsar.scene import Array, Pulses
 
-_BLOCK_ROWS = np.array([8, 12, 16, 24, 32])
+_BLOCK_ROWS = np.array([8, 12, 16, 24, 32, 48, 64])
 _TREND = 11  # the degree of the polynomial that counts as a smooth track
 
 

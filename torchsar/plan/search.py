@@ -19,11 +19,13 @@ from torchsar.plan.estimates import Estimates
 from torchsar.scene import Array
 
 GATE = -1  # in place of a decimation's taps
-_TAPS = (DENSE, 8, 11, 14, 18, 24, 32)
+_TAPS = (DENSE, 8, 11, 14, 18, 24)
 _GATE_SPLITS = [(1, along) for along in (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)]
 _DECIMATION_SPLITS = [(across, along) for across in (1, 2, 3, 4, 5, 6, 8, 12) for along in (1, 2, 3, 4)]
 _COUNTS = np.unique(np.outer(np.outer(2 ** np.arange(20), 3 ** np.arange(5)), [1, 5]))
-_SAMPLE_FUTURE = 14.0  # about what a sample will cost in the levels below, in nanoseconds
+# About what a sample will cost in the next level, and in all that follow, in nanoseconds.
+_SAMPLE_NEXT, _SAMPLE_FUTURE = 6.0, 14.0
+_LAST_ROWS = 32  # tiles this narrow usually go straight to the last stage
 _MOST_LEVELS = 10
 _LEAST_ROWS = 4
 
@@ -138,10 +140,9 @@ class Search:
         work = np.minimum(np.array(_TAPS[1:])[:, None], kept[1:])
         work = np.vstack([kept[:1] - 1.5, work])
         cost = costs.decimate(self.tiles[size], old.pulses, old.count, work)
-        future = kept * np.minimum(
-            2 * _SAMPLE_FUTURE * self.tiles[size] * old.count,
-            3 * self.choice.padding * self.tiles[size] * old.count + self.last[size],
-        )
+        samples = self.tiles[size] * old.count
+        finishing = self.tiles[size] * costs.transform(self.choice.padding * old.count) + self.last[size]
+        future = kept * np.where(self.rows[size] <= _LAST_ROWS, finishing, _SAMPLE_NEXT * samples)
         choice = np.where(kept < 0.75 * old.pulses, cost + future, np.inf).argmin(0), np.arange(len(size))
         return old._replace(
             size=size,
