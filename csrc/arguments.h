@@ -96,6 +96,16 @@ Decimate<T> decimate_job(const Tensor& parents, const Tensor& children, const Ma
 }
 
 template <class T>
+Rotate<T> rotate_job(const Tensor& source, const Tensor& target, const Tensor& phase,
+                     const Tensor& slope) {
+  const auto in = view<Complex<T>, 2>(source, "source", {kAny, kAny});
+  const auto [rows, count] = in.size;
+  return {in, view<Complex<T>, 2>(target, "target", {rows, count}),
+          view<double, 1>(phase, "phase", {rows}, Strides::kFree),
+          view<double, 1>(slope, "slope", {rows}, Strides::kFree)};
+}
+
+template <class T>
 Backproject<T> backproject_job(const Tensor& profiles, const Tensor& image, const Tensor& tiles,
                                const Tensor& reference, const Tensor& antennas, const Tensor& band,
                                const Tensor& frame, const MaybeTensor& field, const Tensor& shear,

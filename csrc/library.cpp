@@ -23,6 +23,7 @@ STABLE_TORCH_LIBRARY(torchsar, m) {
       "Tensor(b!) reference_gradient, Tensor(c!)? points_gradient, Tensor tiles, Tensor reference, "
       "Tensor antennas, Tensor band, Tensor frame, Tensor? field, Tensor shear, Tensor kernel, "
       "int block_rows, float phase_error) -> ()");
+  m.def("rotate(Tensor source, Tensor(a!) target, Tensor phase, Tensor slope) -> ()");
 
   m.def("simd_levels() -> int");
   m.def("select_simd(int level) -> int");

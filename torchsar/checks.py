@@ -118,6 +118,16 @@ def broadcast(**shapes: Sequence[int]) -> tuple[int, ...]:
     return tuple(common)
 
 
+def signal(value: Any, name: str) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor, not a {type(value).__name__}: use torch.as_tensor")
+    if value.dtype not in (torch.complex64, torch.complex128):
+        raise TypeError(
+            f"{name} must be complex64 or complex128, not {value.dtype}: use .to(torch.complex64), "
+            "or torch.view_as_complex for (real, imaginary) pairs"
+        )
+
+
 def instance(value: Any, name: str, kind: type) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")

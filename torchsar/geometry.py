@@ -8,47 +8,17 @@ transmitter and to the receiver.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchsar import checks
 from torchsar.checks import Values
+from torchsar.value import Value
 
 LIGHT_SPEED = 299_792_458.0
-
-
-@dataclass(frozen=True, eq=False)
-class Value:
-    """A frozen record of float64 tensors, checked once when it is built."""
-
-    def _set(self, **values: Any) -> None:
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
-
-    def _replace(self, **changes: Any) -> Self:
-        """A copy with changes that are known to be valid."""
-        copy = object.__new__(type(self))
-        copy._set(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
-        return copy
-
-    def _tensors(self) -> dict[str, Tensor]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
-
-    @property
-    def requires_grad(self) -> bool:
-        return any(tensor.requires_grad for tensor in self._tensors().values())
-
-    def to(self, device: torch.device | str, *, non_blocking: bool = False) -> Self:
-        """The same values on another device, still float64."""
-        target, tensors = torch.device(device), self._tensors().items()
-        return self._replace(**{n: t.to(target, non_blocking=non_blocking) for n, t in tensors})
-
-    def detach(self) -> Self:
-        return self._replace(**{name: tensor.detach() for name, tensor in self._tensors().items()})
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -153,11 +123,7 @@ class Geometry(Value):
 
     def select(self, pulses: slice | Values) -> Geometry:
         """The geometry of `samples[..., pulses, :]`, for a slice, indices or a mask."""
-        chosen = pulses if isinstance(pulses, slice) else checks.as_tensor(pulses, "pulses")
-        kept = torch.arange(self.num_pulses)[chosen if isinstance(chosen, slice) else chosen.cpu()]
-        if kept.ndim != 1 or not len(kept):
-            raise ValueError("pulses must select a flat list of at least one pulse")
-        changes = {}
+        kept, changes = self._indices(pulses), {}
         for name, tensor in self._tensors().items():
             axis = -2 if name.endswith("positions") else -1
             if tensor.ndim and tensor.shape[axis] == self.num_pulses:
@@ -173,6 +139,18 @@ class Geometry(Value):
         if self.batch_shape:
             parts.append(f"batch {list(self.batch_shape)}")
         return f"Geometry({', '.join(parts)})"
+
+    def _indices(self, pulses: slice | Values) -> Tensor:
+        chosen = pulses if isinstance(pulses, slice) else checks.as_tensor(pulses, "pulses").cpu()
+        kept = torch.arange(self.num_pulses)[chosen]
+        if kept.ndim != 1 or not len(kept):
+            raise ValueError("pulses must select a flat list of at least one pulse")
+        return kept
+
+    def _core(self, name: str) -> Any:
+        value = getattr(self, name)
+        core = (self.num_pulses, 3) if name.endswith("positions") else (self.num_pulses,)
+        return value.expand(*self.batch_shape, *core) if isinstance(value, Tensor) else value
 
     def _ends(self) -> list[Tensor]:
         return [end for end in (self.positions, self.receiver_positions) if end is not None]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchsar import checks, sampling
 from torchsar.checks import Values
-from torchsar.geometry import Geometry, Value
+from torchsar.geometry import Geometry
 from torchsar.scene import Pulses, pulse_tensors
+from torchsar.value import Value
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -141,6 +143,13 @@ class Grid(Value):
         if self.heights is not None:
             parts.append("with heights")
         return f"Grid({', '.join(parts)})"
+
+    def _core(self, name: str) -> Any:
+        value = getattr(self, name)
+        if not isinstance(value, Tensor):
+            return value
+        rank = {"axes": 2, "heights": 2, "free_points": 3}.get(name, 1)
+        return value.expand(*self.batch_shape, *value.shape[-rank:])
 
     def _frame(self) -> Tensor:
         """`[..., 4, 3]`: an origin and three vectors, which a pixel's coordinates weight.

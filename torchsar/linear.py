@@ -79,7 +79,7 @@ def _backward(
     return grads
 
 
-def _batch_first(
+def batch_first(
     size: int, tensors: Sequence[MaybeTensor], dims: Sequence[int | None], ranks: Sequence[int], every: bool
 ) -> list[MaybeTensor]:
     """Move `vmap`'s dimension in front of all batch dimensions. `every` gives it to each tensor."""
@@ -133,7 +133,7 @@ class _Linear(torch.autograd.Function):
         *tensors, adjoint, call = args
         if any(dim is not None for dim in in_dims[1:]):
             call = Call(call.settings, call.count, call.shape)
-        moved = _batch_first(info.batch_size, tensors, in_dims[:6], (2, *RANKS), every=False)
+        moved = batch_first(info.batch_size, tensors, in_dims[:6], (2, *RANKS), every=False)
         return _Linear.apply(*moved, adjoint, call), 0
 
 
@@ -158,7 +158,7 @@ class _Derivative(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any) -> tuple[Any, int]:
         *tensors, for_grid, call = args
-        moved = _batch_first(info.batch_size, tensors, in_dims[:7], (2, 2, *RANKS), every=True)
+        moved = batch_first(info.batch_size, tensors, in_dims[:7], (2, 2, *RANKS), every=True)
         found = _Derivative.apply(*moved, for_grid, Call(call.settings, call.count, call.shape))
         shapes = [
             [size for axis, size in enumerate(tensor.shape) if axis != dim]

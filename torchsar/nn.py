@@ -162,13 +162,7 @@ class Former(nn.Module):
 
 def _check_signal(signal: Tensor, adjoint: bool, shape: tuple[int, int]) -> None:
     name, meaning = ("image", "the grid's shape") if adjoint else ("samples", "pulses by frequencies")
-    if not isinstance(signal, Tensor):
-        raise TypeError(f"{name} must be a tensor, not a {type(signal).__name__}: use torch.as_tensor")
-    if signal.dtype not in (torch.complex64, torch.complex128):
-        raise TypeError(
-            f"{name} must be complex64 or complex128, not {signal.dtype}: use .to(torch.complex64), "
-            "or torch.view_as_complex for (real, imaginary) pairs"
-        )
+    checks.signal(signal, name)
     if signal.shape[-2:] != shape:
         hint = ": swap the last two dimensions" if signal.shape[-2:] == shape[::-1] else ""
         raise ValueError(

@@ -57,6 +57,12 @@ struct Decimate {
   bool adjoint;
 };
 
+template <class T>
+struct Rotate {
+  View<Complex<T>, 2> source, target;
+  View<double, 1> phase, slope;  // [rows]: turns at the centre column, and turns per column
+};
+
 // Each profile bin expands into this many reals: cells x polynomial terms x (re, im).
 constexpr int kTableRow = 16;
 constexpr int kMaxTaps = 32;

@@ -97,8 +97,7 @@ class Ramps {
     const Complex<T> step = steps_[i];
 #pragma GCC unroll 12
     for (int n = 0; n < 2 * kStrip<T>; n += kLanes<T>) {
-      const Vector<T> z = load(ramp + n), jz = times_j<T>(z), x = load(from + n);
-      const Vector<T> product = shuffle<0, 0, 2, 2>(x) * z + shuffle<1, 1, 3, 3>(x) * jz;
+      const Vector<T> z = load(ramp + n), jz = times_j<T>(z), product = multiply(load(from + n), z, jz);
       store(to + n, Add ? load(to + n) + product : product);
       store(ramp + n, step.re * z + step.im * jz);
     }

@@ -8,6 +8,7 @@
 #include "decimate.h"
 #include "gradient.h"
 #include "pad.h"
+#include "rotate.h"
 
 void torchsar::TORCHSAR_ISA::dispatch(const Job& job) {
   std::visit([](const auto& chosen) { run(chosen); }, job);

@@ -80,6 +80,10 @@ void backproject_gradient(Tensor profiles, Tensor image, Tensor antennas_gradien
   });
 }
 
+void rotate(Tensor source, Tensor target, Tensor phase, Tensor slope) {
+  launch(source, [&]<class T>(T) { return rotate_job<T>(source, target, phase, slope); });
+}
+
 }  // namespace
 
 STABLE_TORCH_LIBRARY_IMPL(torchsar, CPU, m) {
@@ -88,6 +92,7 @@ STABLE_TORCH_LIBRARY_IMPL(torchsar, CPU, m) {
   m.impl("decimate", TORCH_BOX(&decimate));
   m.impl("backproject", TORCH_BOX(&backproject));
   m.impl("backproject_gradient", TORCH_BOX(&backproject_gradient));
+  m.impl("rotate", TORCH_BOX(&rotate));
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torchsar, CompositeExplicitAutograd, m) {

@@ -79,6 +79,12 @@ TORCHSAR_INLINE Vector<T> times_j(Vector<T> z) {
   return shuffle<1, 0, 3, 2>(z) * repeat(Complex<T>{-1, 1});
 }
 
+// x z, given z and j z.
+template <class V>
+TORCHSAR_INLINE V multiply(V x, V z, V jz) {
+  return shuffle<0, 0, 2, 2>(x) * z + shuffle<1, 1, 3, 3>(x) * jz;
+}
+
 // Quad q comes from base + offset[4 q].
 template <class T>
 TORCHSAR_INLINE Vector<T> gather_quads(const T* base, const int32_t* offset) {

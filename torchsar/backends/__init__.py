@@ -25,9 +25,10 @@ class Backend:
     decimate: Kernel
     backproject: Kernel
     backproject_gradient: Kernel
+    rotate: Kernel
 
 
-_KERNELS = ("pad", "cut", "decimate", "backproject", "backproject_gradient")
+_KERNELS = ("pad", "cut", "decimate", "backproject", "backproject_gradient", "rotate")
 _PLANNED = ("cuda", "triton", "matmul")
 
 

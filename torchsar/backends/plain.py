@@ -110,6 +110,16 @@ def backproject_gradient(
             points[read.pixels] += forces.sum((1, 3))
 
 
+def rotate(source: Tensor, target: Tensor, phase: Tensor, slope: Tensor) -> None:
+    """Turn each row by `phase` at its centre column, and by `slope` more with each column."""
+    count = source.shape[-1]
+    columns = torch.arange(count, device=source.device) - count // 2
+    run = max(1, _ELEMENTS // count)
+    for start in range(0, len(source), run):
+        rows = slice(start, start + run)
+        target[rows] = source[rows] * _phasor(phase[rows, None] + slope[rows, None] * columns, source)
+
+
 class _Read(NamedTuple):
     """How some pixels read their node's profiles."""
 

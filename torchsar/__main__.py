@@ -1,0 +1,5 @@
+import sys
+
+from torchsar.cli import main
+
+sys.exit(main())

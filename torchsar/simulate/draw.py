@@ -1,0 +1,20 @@
+"""Random numbers from a generator on any device, delivered to another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Generator, Tensor
+
+
+def draw(
+    sampler: Callable[..., Tensor],
+    shape: Sequence[int],
+    dtype: torch.dtype,
+    device: torch.device | str,
+    generator: Generator | None,
+) -> Tensor:
+    """`sampler` is `torch.rand` or `torch.randn`."""
+    source = device if generator is None else generator.device
+    return sampler(tuple(shape), dtype=dtype, device=source, generator=generator).to(device)

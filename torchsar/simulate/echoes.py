@@ -1,0 +1,130 @@
+"""Phase histories of targets and of clutter.
+
+Targets are the signal model summed directly, in float64. That sum shares nothing with the plans or
+the kernels, so it can stand as the truth for them.
+"""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Generator, Tensor
+
+from torchsar import checks, memory
+from torchsar.checks import Values
+from torchsar.geometry import LIGHT_SPEED, Geometry
+from torchsar.grid import Grid
+from torchsar.nn import Former
+from torchsar.simulate.draw import draw
+
+_ELEMENTS = 1 << 20  # in a temporary
+
+
+def point_targets(
+    geometry: Geometry, points: Values, amplitudes: Values = 1.0, *, dtype: torch.dtype | None = None
+) -> Tensor:
+    """The `[..., pulses, frequencies]` echo of scatterers that stand still.
+
+    Args:
+        points: `[..., targets, 3]`, or `[3]` for one.
+        amplitudes: `[..., targets]`, real or complex, or one number for all.
+        dtype: by default complex128 for a double-precision tensor or array of amplitudes, and
+            complex64 otherwise.
+    """
+    return _echo(geometry, _vectors(points, "points", geometry)[..., None, :, :], amplitudes, dtype)
+
+
+def moving_targets(
+    geometry: Geometry,
+    points: Values,
+    velocities: Values,
+    times: Values,
+    amplitudes: Values = 1.0,
+    *,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """The echo of scatterers at `points + velocities * times`, each still during a pulse.
+
+    Args:
+        velocities: shaped like `points`, in metres a second.
+        times: `[..., pulses]`, in seconds. The rest is as for `point_targets`.
+    """
+    start, speed = _vectors(points, "points", geometry), _vectors(velocities, "velocities", geometry)
+    when = checks.ends_with(checks.real(times, "times", start.device), "times", geometry.num_pulses)
+    checks.broadcast(points=start.shape[:-1], velocities=speed.shape[:-1], times=(*when.shape[:-1], 1))
+    paths = start[..., None, :, :] + speed[..., None, :, :] * when[..., None, None]
+    return _echo(geometry, paths, amplitudes, dtype)
+
+
+def speckle(reflectivity: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """Complex Gaussian scatterers, one per pixel, whose mean power is `reflectivity`."""
+    if not isinstance(reflectivity, Tensor) or not reflectivity.is_floating_point():
+        raise TypeError("reflectivity must be a real floating-point tensor: a power per pixel")
+    if (values := checks.readable(reflectivity)) is not None and (values < 0).any():
+        raise ValueError("reflectivity is a power, so it must not be negative: convert from dB first")
+    dtype = torch.promote_types(reflectivity.dtype, torch.complex64)
+    return reflectivity.sqrt() * draw(torch.randn, reflectivity.shape, dtype, reflectivity.device, generator)
+
+
+def clutter(
+    former: Former,
+    reflectivity: Tensor,
+    geometry: Geometry | None = None,
+    grid: Grid | None = None,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """The echo of speckled ground with the given `[..., rows, columns]` power on the former's grid."""
+    return former.project(speckle(reflectivity, generator=generator), geometry, grid)
+
+
+def _vectors(value: Values, name: str, geometry: Geometry) -> Tensor:
+    checks.instance(geometry, "geometry", Geometry)
+    vectors = checks.ends_with(checks.real(value, name, geometry.positions.device), name, 3)
+    return vectors[None] if vectors.ndim == 1 else vectors
+
+
+def _echo(geometry: Geometry, paths: Tensor, amplitudes: Values, dtype: torch.dtype | None) -> Tensor:
+    """`paths` is `[..., pulses or 1, targets, 3]`."""
+    gains, targets = checks.as_tensor(amplitudes, "amplitudes"), paths.shape[-2]
+    if gains.ndim and gains.shape[-1] not in (1, targets):
+        raise ValueError(f"amplitudes must have shape [..., {targets}], one per point, not {list(gains.shape)}")
+    if dtype is None:
+        typed = hasattr(amplitudes, "dtype")
+        dtype = torch.promote_types(gains.dtype, torch.complex64) if typed else torch.complex64
+    if dtype not in (torch.complex64, torch.complex128):
+        raise TypeError(f"dtype must be torch.complex64 or torch.complex128, not {dtype}")
+    device = geometry.positions.device if gains.is_cpu else gains.device
+    geometry, paths = geometry.to(device), paths.to(device)
+    gains = gains.to(device, torch.complex128).expand(*gains.shape[:-1], targets)
+    batch = checks.broadcast(geometry=geometry.batch_shape, points=paths.shape[:-3], amplitudes=gains.shape[:-1])
+
+    pulses, count, items = geometry.num_pulses, geometry.num_frequencies, max(math.prod(batch), 1)
+    memory.require(items * pulses * count * dtype.itemsize, device, "this phase history")
+    paths = paths.expand(*paths.shape[:-3], pulses, targets, 3)
+    group = max(1, min(targets, _ELEMENTS // (items * math.isqrt(count))))
+    run = max(1, _ELEMENTS // (items * max(count, group * math.isqrt(count))))
+    echo = torch.zeros(*batch, pulses, count, dtype=dtype, device=device)
+    for rows in (slice(start, start + run) for start in range(0, pulses, run)):
+        part = geometry.select(rows)
+        groups = (slice(start, start + group) for start in range(0, targets, group))
+        echo[..., rows, :] = sum(_sum(part, paths[..., rows, some, :], gains[..., some]) for some in groups)
+    return echo
+
+
+def _sum(geometry: Geometry, paths: Tensor, gains: Tensor) -> Tensor:
+    """The sum over targets, as a product of coarse and fine steps in frequency."""
+    legs = [(end[..., None, :] - paths).norm(dim=-1) for end in geometry._ends()]
+    offset = (legs[0] + legs[-1]) / 2 - geometry.reference_range[..., None]
+    angle = -4 * math.pi / LIGHT_SPEED * offset  # [..., pulses, targets], per hertz
+    count = geometry.num_frequencies
+    fine = math.isqrt(count - 1) + 1
+    n = torch.arange(fine, device=paths.device) * geometry.frequency_step[..., None]
+    coarse = _turn((geometry.start_frequency[..., None] + fine * n)[..., None] * angle[..., None, :])
+    product = coarse * gains[..., None, None, :] @ _turn(angle[..., None] * n[..., None, :])
+    return product.flatten(-2)[..., :count]
+
+
+def _turn(angle: Tensor) -> Tensor:
+    return torch.complex(angle.cos(), angle.sin())
