@@ -35,7 +35,7 @@ def as_tensor(value: Values, name: str) -> Tensor:
     if isinstance(value, Tensor):
         return value
     if isinstance(value, float):
-        return torch.tensor(value, dtype=torch.float64)
+        return torch.tensor(value, dtype=torch.float64, device="cpu")
     try:
         if isinstance(value, list | tuple) and any(isinstance(part, Tensor) for part in value):
             parts = [as_tensor(part, name) for part in value]
@@ -43,7 +43,7 @@ def as_tensor(value: Values, name: str) -> Tensor:
         array = np.asarray(value)
         if not torch.compiler.is_compiling():
             array = np.array(array, array.dtype.newbyteorder("="), order="C")
-        return torch.as_tensor(array)
+        return torch.from_numpy(array)
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(
             f"{name} must be a tensor, an array or an even sequence of numbers, "

@@ -142,9 +142,13 @@ class Geometry(Value):
 
     def _indices(self, pulses: slice | Values) -> Tensor:
         chosen = pulses if isinstance(pulses, slice) else checks.as_tensor(pulses, "pulses").cpu()
-        kept = torch.arange(self.num_pulses)[chosen]
+        problem = f"pulses must be a slice, indices or a mask that selects some of {self.num_pulses}"
+        try:
+            kept = torch.arange(self.num_pulses, device="cpu")[chosen]
+        except IndexError as error:
+            raise ValueError(problem) from error
         if kept.ndim != 1 or not len(kept):
-            raise ValueError("pulses must select a flat list of at least one pulse")
+            raise ValueError(problem)
         return kept
 
     def _core(self, name: str) -> Any:

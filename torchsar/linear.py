@@ -37,13 +37,13 @@ class Call:
 
     def bind(self, scene: Sequence[MaybeTensor]) -> Operator:
         if self.operator is None:
-            plain = Scene(*(None if part is None else part.detach() for part in scene))  # type: ignore[arg-type]
+            plain = Scene._make(scene).map(Tensor.detach)
             self.operator = Operator(self.settings, plain, self.count, self.shape, kept=self.kept)
         return self.operator
 
     def run(self, signal: Tensor, scene: Sequence[MaybeTensor], adjoint: bool) -> Tensor:
         if signal.is_meta or not signal.numel() or not all(p is None or p.numel() for p in scene):
-            return _blank(signal, Scene(*scene), self.count, self.shape, adjoint)  # type: ignore[arg-type]
+            return _blank(signal, Scene._make(scene), self.count, self.shape, adjoint)
         return self.bind(scene).run(signal, adjoint)
 
     def gradient(self, samples: Tensor, image: Tensor, scene: Sequence[MaybeTensor], for_grid: bool) -> list[Tensor]:
@@ -177,22 +177,22 @@ _REGISTRY: weakref.WeakValueDictionary[int, Call | Settings] = weakref.WeakValue
 _HANDLES = itertools.count()
 
 
-def register(owner: Call | Settings) -> int:
-    """A handle for `form`, good while `owner` lives."""
+def register(owner: Call | Settings) -> Tensor:
+    """A handle for `form`, good while `owner` lives. As a tensor, it lets formers share a graph."""
     handle = next(_HANDLES)
     _REGISTRY[handle] = owner
-    return handle
+    return torch.tensor(handle, device="cpu")
 
 
-def _call(handle: int, count: int, shape: Sequence[int]) -> Call:
-    owner = _REGISTRY.get(handle)
+def _call(handle: Tensor, count: int, shape: Sequence[int]) -> Call:
+    owner = _REGISTRY.get(int(handle))
     if owner is None:
         raise RuntimeError("the former that this graph was compiled from no longer exists")
     return owner if isinstance(owner, Call) else Call(owner, count, (shape[0], shape[1]))
 
 
 _SCENE = "Tensor antennas, Tensor band, Tensor reference, Tensor frame, Tensor? field"
-_SIZES = "SymInt handle, SymInt count, SymInt[] shape"
+_SIZES = "Tensor handle, SymInt count, SymInt[] shape"
 
 
 @torch.library.custom_op(

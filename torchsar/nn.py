@@ -120,13 +120,14 @@ class Former(nn.Module):
             raise NotImplementedError("start_frequency and frequency_step have no gradient: detach them")
         return Scene.of(geometry, grid)
 
+    @torch.inference_mode(False)
     def _prepare(self) -> None:
         """Make what cannot be stored: handles, and the cache of plans."""
         self._handle = linear.register(self._settings)
-        self._constant: tuple[Scene, linear.Call, int] | None = None
+        self._constant: tuple[Scene, linear.Call, Tensor] | None = None
         if self._geometry is not None:
-            with torch.inference_mode(False):
-                scene = self._scene(self._geometry, self._grid)
+            # Autograd cannot save tensors that were made in inference mode, but it can their copies.
+            scene = self._scene(self._geometry, self._grid).map(lambda t: t.clone() if t.is_inference() else t)
             call = linear.Call(self._settings, self._geometry.num_frequencies, self._grid.shape, kept=True)
             self._constant = scene, call, linear.register(call)
             if all(part is None or (part.numel() and not part.is_meta) for part in scene):

@@ -86,7 +86,7 @@ class Operator:
             return whole.sum_to_size(like.shape).to(like.device).contiguous()
 
         parts = zip((antennas, None, reference, frame, field), self.scene, strict=True)
-        return Scene(*(None if like is None else fitted(part, like) for part, like in parts))  # type: ignore[arg-type]
+        return Scene._make(None if like is None else fitted(part, like) for part, like in parts)
 
     def _grid_gradient(self, points: Tensor) -> tuple[Tensor, Tensor | None]:
         """From the derivatives by the pixels' positions, those by the frame and the field."""

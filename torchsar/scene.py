@@ -7,6 +7,7 @@ same values in NumPy for planning, with the batch flattened into one dimension o
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -36,6 +37,9 @@ class Scene(NamedTuple):
     @classmethod
     def of(cls, geometry: Geometry, grid: Grid) -> Scene:
         return cls(*pulse_tensors(geometry), grid._frame(), grid._field())
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Scene:
+        return self._make(None if part is None else change(part) for part in self)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:

@@ -16,24 +16,24 @@ from torchsar.scene import Array, Pulses
 WindowSpec = str | Sequence[Any] | None
 
 
-# Each takes positions from -1 to 1 and the number of samples. On evenly spaced samples they give
-# the symmetric windows of scipy.signal.windows.
-def _hamming(x: Array, count: int) -> Array:
+# Each takes positions from -1 to 1, and the usual step between them. On evenly spaced samples they
+# give the symmetric windows of scipy.signal.windows.
+def _hamming(x: Array, step: Array) -> Array:
     return 0.54 + 0.46 * np.cos(np.pi * x)
 
 
-def _kaiser(x: Array, count: int, beta: float = 4.0) -> Array:
+def _kaiser(x: Array, step: Array, beta: float = 4.0) -> Array:
     return np.i0(beta * np.sqrt(np.maximum(1 - x * x, 0))) / np.i0(beta)
 
 
-def _taylor(x: Array, count: int, sidelobe_db: float = 35.0, nbar: float = 4) -> Array:
+def _taylor(x: Array, step: Array, sidelobe_db: float = 35.0, nbar: float = 4) -> Array:
     a = np.arccosh(10 ** (sidelobe_db / 20)) / np.pi
     m = np.arange(1, int(nbar))
     zeros = nbar**2 * (a**2 + (m - 0.5) ** 2) / (a**2 + (nbar - 0.5) ** 2)  # squared
     moved = np.prod(1 - m[:, None] ** 2 / zeros, 1)
     unmoved = np.prod(1 - m[:, None] ** 2 / m**2 + np.eye(len(m)), 1)
     harmonics = (-1.0) ** (m + 1) * moved / unmoved
-    angles = np.pi * (count - 1) / count * x[..., None] * m
+    angles = np.pi * (x / (1 + step / 2))[..., None] * m
     return (1 + np.cos(angles) @ harmonics) / (1 + harmonics.sum())
 
 
@@ -97,7 +97,8 @@ class Window:
     def _sample(self, distance: Array) -> Array:
         length = distance[..., -1:]
         x = (2 * distance - length) / np.where(length > 0, length, 1)
-        return _SHAPES[str(self.name)](x, distance.shape[-1], *self.parameters)
+        step = np.median(np.diff(x), -1, keepdims=True) if x.shape[-1] > 1 else np.zeros(1)
+        return _SHAPES[str(self.name)](x, step, *self.parameters)
 
     def __str__(self) -> str:
         return "given weights" if self.given else " ".join(map(str, (self.name, *self.parameters)))

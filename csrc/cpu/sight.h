@@ -80,8 +80,8 @@ class Sight {
         most += std::abs(slope[leg][k][p]) * block.reach[k];
       }
       slope[leg][3][p] = inverse / 2, range[leg][p] = r, total[p] += r;
-      // Five roundings and the remainder, each as an rms over offsets spread evenly up to `most`.
-      constexpr double kRounding = 0.28 * std::numeric_limits<T>::epsilon();
+      // The roundings and the remainder, each as an rms over offsets spread evenly up to `most`.
+      constexpr double kRounding = (kFusedMultiplyAdd ? 0.28 : 0.42) * std::numeric_limits<T>::epsilon();
       slack[p] += kRounding * most + range_series_remainder(most, inverse) / 3;
       // The cubic term, and the rounding of the step from row to row.
       const double rise = std::abs(slope[leg][0][p]) * half + curve, angle = length * inverse;

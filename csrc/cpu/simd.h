@@ -4,6 +4,12 @@
 
 namespace torchsar::TORCHSAR_ISA {
 
+#ifdef TORCHSAR_INTRINSICS
+constexpr bool kFusedMultiplyAdd = true;
+#else
+constexpr bool kFusedMultiplyAdd = false;
+#endif
+
 template <class T>
 constexpr int kLanes = std::max<int>(4, TORCHSAR_VECTOR_BYTES / sizeof(T));
 

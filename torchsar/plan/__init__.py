@@ -18,6 +18,7 @@ from torchsar.windows import Weights
 
 _TYPICAL_LEVELS = 5
 _LEAST_PULSES = 32
+_RETRY_SECONDS = 0.015  # of exact backprojection, for each further search
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,6 @@ def factorized(request: Request, worth: float) -> Plan:
                 break
         else:
             return min(builder.finish(), plain, key=lambda plan: plan.cost)
-        if len(failed) == 8:
+        if len(failed) > min(8, plain.cost / _RETRY_SECONDS):
             break
     return plain

@@ -69,7 +69,7 @@ def design(
     """
     cycles, corners = _bandwidths(pulses, arc, hulls)
     probes = _probe_histories(pulses, hulls, cycles, corners)
-    assumed = max(float(cycles.max()) + extra, 0.05)
+    assumed, least = max(float(cycles.max()) + extra, 0.05), np.inf
     for attempt in range(12):
         kept = _choose_pulses(arc * assumed, *map(float, density(assumed, taps, budget)))
         if len(kept) > WORTHWHILE * len(arc):
@@ -80,6 +80,9 @@ def design(
         error = float(np.sqrt(power @ (residual**2).sum(1) / (residual.shape[1] / 2)))
         if error <= budget:
             return Filter(kept, first, weights, error, float(np.sqrt(power @ (weights**2).sum(1))))
+        if attempt >= 2 and error > 0.8 * least:
+            break  # the track is rough, and more bandwidth will not help
+        least = min(least, error)
         assumed += (0.4 + 0.015 * assumed) * np.log(2 * error / budget) * 1.3**attempt
     return None
 
@@ -111,6 +114,7 @@ def _probe_histories(pulses: Pulses, hulls: Hulls, cycles: Array, corners: Array
     item = hulls.item[tiles]
     places = rng.uniform(-1, 1, (len(tiles), _PROBES, hulls.edges.shape[1]))
     places[:, 0], places[:, 1] = corners[tiles], np.sign(places[:, 1])
+    places[..., :2] = np.where(hulls.narrow, np.sign(places[..., :2]), places[..., :2])
     ranges = pulses.ranges(hulls.center[tiles, None] + places @ hulls.edges[tiles], item)
     ranges -= pulses.ranges(hulls.center[tiles], item)[:, None]
 

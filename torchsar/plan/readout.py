@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import chebyshev, legendre
+from numpy.polynomial import chebyshev
 
 from torchsar.plan import costs
 from torchsar.scene import Array
@@ -20,7 +20,10 @@ from torchsar.scene import Array
 _PADDING = np.geomspace(1.25, 12, 40)[:, None]
 _TERMS = np.array([2, 4, 8])
 _BAND = np.cos(np.pi * (np.arange(24) + 0.5) / 24)[::-1]  # where it is fitted; 1 is the band's edge
-_POSITIONS, _QUADRATURE = legendre.leggauss(12)
+_POSITIONS = chebyshev.chebpts1(16)  # in a cell, from -1 to 1: a fit on these ripples evenly
+# Pixels may all fall on one position in their cells, so the worst position counts. It alone may
+# use the 2 dB that the budget holds in reserve.
+_RESERVE = 0.8
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,11 @@ def choose(budget: float, count: float, rows: float, bins: float, blocks: float,
         blocks: block-pulse pairs.
         pairs: pixel-pulse pairs.
     """
-    # A least-squares polynomial's error on a tone, averaged over the band.
-    scale = [math.factorial(d) / math.factorial(2 * d) / (2 * d + 1) for d in _TERMS]
-    fit = scale * (np.pi * _TERMS / (8 * _PADDING)) ** _TERMS
-    left = np.sqrt(np.maximum(budget**2 - (1.05 * fit) ** 2, 1e-60))
-    taps = np.maximum(np.ceil(np.log(4 / left) / (np.pi * np.sqrt(1 - 1 / _PADDING))), 2)
+    # A Chebyshev fit's largest error on a tone, averaged over the band.
+    scale = [2 / math.factorial(d) / math.sqrt(2 * d + 1) for d in _TERMS]
+    fit = _RESERVE * np.array(scale) * (np.pi * _TERMS / (32 * _PADDING)) ** _TERMS
+    left = np.maximum(budget - fit, 1e-30)
+    taps = np.maximum(np.ceil(np.log(3 / left) / (np.pi * np.sqrt(1 - 1 / _PADDING))), 2)
     cost = (
         rows * costs.transform(_PADDING * count)
         + blocks * costs.block(_PADDING * bins, taps)
@@ -89,12 +92,14 @@ def _design(count: int, length: int, taps: int, terms: int) -> tuple[Array, Arra
     beta = np.pi * np.sqrt(max((taps * (1 - edge)) ** 2 - 0.8, 1.0))
     exact = np.i0(beta * np.sqrt(np.maximum(1 - (2 * distance / taps) ** 2, 0))) / np.i0(beta)
 
-    powers, root = (_POSITIONS[:, None] / 2) ** np.arange(terms), np.sqrt(_QUADRATURE)
-    kernel = (exact * root) @ np.linalg.pinv(powers * root[:, None]).T
+    powers = (_POSITIONS[:, None] / 2) ** np.arange(terms)
+    kernel = exact @ np.linalg.pinv(powers).T
     tones = np.exp(2j * np.pi * edge * _BAND[:, None, None, None] * distance)
     response = (tones * (kernel @ powers.T)).sum(1)  # [frequency, cell, position]
-    gain = response.real.mean(1) @ _QUADRATURE / 2
-    errors = (np.abs(response / gain[:, None, None] - 1) ** 2).mean(1) @ _QUADRATURE / 2
+    gain = response.real.mean((1, 2))
+    errors = np.abs(response / gain[:, None, None] - 1).reshape(len(_BAND), -1) ** 2
+    worst = errors[:, (np.sqrt(1 - _BAND**2) @ errors).argmax()]
+    errors = np.maximum(errors.mean(1), _RESERVE**2 * worst)
 
     band = (np.arange(count) - count // 2) / (edge * length)
     weights = np.exp(-chebyshev.chebval(band, chebyshev.chebfit(_BAND, np.log(gain), 22)))

@@ -44,6 +44,7 @@ class Hulls:
     item: Array  # [tiles]
     center: Array  # [tiles, 3]
     edges: Array  # [tiles, edges, 3]
+    narrow: Array  # [2]: whether many of a tile's rows, and of its columns, are outer ones
 
 
 class Tiling:
@@ -98,7 +99,7 @@ class Tiling:
             low, high = np.hstack([low, least]), np.hstack([high, most])
         directions = self.directions[item]
         center = self.pixels.lattice[item, 0] + np.einsum("tk,tkx->tx", (low + high) / 2, directions)
-        return Hulls(item, center, (high - low)[..., None] / 2 * directions)
+        return Hulls(item, center, (high - low)[..., None] / 2 * directions, np.array(tiles.largest) < 8)
 
     def sizes(self, rows: Array, columns: Array) -> Array:
         """`[edges, n]`: about how far the worst tile of each size extends along `directions`."""
