@@ -60,9 +60,18 @@ def ours(name: str, exact: bool, threads: int, tolerance: float | None) -> dict[
         former(samples)
         torch.set_num_threads(threads)
 
-    forward, project, single = fastest(lambda: former(samples), lambda: former.project(image), alone, seconds=8)
+    forward, project, single = fastest(
+        lambda: former(samples), lambda: former.project(image), alone, seconds=8
+    )
     error = scenes.error_db(probes, scenes.direct_sum(scene, array, scene.points(i, j)))
-    return {"s": forward, "dB": error, "GB": peak, "plan": planning, "project": project / forward, "threads": single / forward}
+    return {
+        "s": forward,
+        "dB": error,
+        "GB": peak,
+        "plan": planning,
+        "project": project / forward,
+        "threads": single / forward,
+    }
 
 
 def peer(name: str, exact: bool) -> dict[str, float]:
@@ -87,7 +96,15 @@ def peer_former(scene: scenes.Scene, exact: bool):
 
     kind = fastsar.ExactFormer if exact else fastsar.ImageFormer
     band = scene.start_frequency, scene.frequency_step, scene.num_frequencies
-    return kind(scene.positions, *band, *scene.shape, *scene.spacing, *scene.axes, backend="cpu", window=False)
+    return kind(
+        scene.positions,
+        *band,
+        *scene.shape,
+        *scene.spacing,
+        *scene.axes,
+        backend="cpu",
+        window=False,
+    )
 
 
 def apart(function, *arguments) -> dict[str, float]:
@@ -95,14 +112,39 @@ def apart(function, *arguments) -> dict[str, float]:
         return pool.submit(function, *arguments).result()
 
 
+def row(us: dict[str, float], them: dict[str, float]) -> list[str]:
+    cells = [
+        (us["s"], ".3g"),
+        (them.get("s"), ".3g"),
+        (them["s"] / us["s"] if them else None, ".1f"),
+        (us["dB"], ".1f"),
+        (them.get("dB"), ".1f"),
+        (us["GB"], ".2f"),
+        (them.get("GB"), ".2f"),
+        (us["plan"], ".3f"),
+        (us["project"], ".2f"),
+        (us["threads"], ".2f"),
+    ]
+    return ["" if value is None else format(value, style) for value, style in cells]
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("scenes", nargs="*", default=DEFAULT, help=f"{', '.join(scenes.SCENES)}, gotcha")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "scenes", nargs="*", default=DEFAULT, help=f"{', '.join(scenes.SCENES)}, gotcha"
+    )
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--tolerance", type=float)
-    parser.add_argument("--no-peer", action="store_true", help="skip FastSAR, which can take minutes")
+    parser.add_argument(
+        "--no-peer", action="store_true", help="skip FastSAR, which can take minutes"
+    )
     options = parser.parse_args()
-    if unknown := {name.removeprefix("exact:") for name in options.scenes} - {*scenes.SCENES, "gotcha"}:
+    if unknown := {name.removeprefix("exact:") for name in options.scenes} - {
+        *scenes.SCENES,
+        "gotcha",
+    }:
         parser.error(f"unknown scenes: {', '.join(unknown)}")
     if not options.no_peer and importlib.util.find_spec("fastsar") is None:
         parser.error("FastSAR is missing: run pip install -e '.[benchmark]', or pass --no-peer")
@@ -114,13 +156,7 @@ def main() -> None:
         name, exact = label.removeprefix("exact:"), label.startswith("exact:")
         us = apart(ours, name, exact, options.threads, options.tolerance)
         them = {} if options.no_peer else apart(peer, name, exact)
-        cells = [
-            (us["s"], ".3g"), (them.get("s"), ".3g"), (them["s"] / us["s"] if them else None, ".1f"),
-            (us["dB"], ".1f"), (them.get("dB"), ".1f"), (us["GB"], ".2f"), (them.get("GB"), ".2f"),
-            (us["plan"], ".3f"), (us["project"], ".2f"), (us["threads"], ".2f"),
-        ]  # fmt: skip
-        row = ["" if value is None else format(value, style) for value, style in cells]
-        print(f"| {label} | {' | '.join(row)} |", flush=True)
+        print(f"| {label} | {' | '.join(row(us, them))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -39,15 +39,25 @@ def chips(with_peer: bool) -> None:
         if with_peer:
             peer_former(scene, exact=True)(scene.noise())
             pairs = list(zip(tracks, samples.numpy(), strict=True))
-            jobs.append(lambda p=pairs: [peer_former(replace(scene, positions=t), exact=True)(x) for t, x in p])
+            jobs.append(
+                lambda p=pairs: [
+                    peer_former(replace(scene, positions=t), exact=True)(x) for t, x in p
+                ]
+            )
         forward, project, *peer = fastest(*jobs, seconds=6)
         ratio = "".join(f", {seconds / forward:.1f} times FastSAR's loop" for seconds in peer)
-        report(f"256 chips of 128 x 128, a track each, {label}", f"{count / forward:.0f} a second{ratio}")
+        report(
+            f"256 chips of 128 x 128, a track each, {label}",
+            f"{count / forward:.0f} a second{ratio}",
+        )
         report("`project` of those, over forward", f"{project / forward:.2f}")
 
     dataset = simulate.ChipDataset(1000)
     single, batch = fastest(lambda: dataset[0], lambda: dataset.sample(64, generator))
-    report("`ChipDataset`, 128 x 128", f"{1 / single:.0f} a second singly, {64 / batch:.0f} in batches of 64")
+    report(
+        "`ChipDataset`, 128 x 128",
+        f"{1 / single:.0f} a second singly, {64 / batch:.0f} in batches of 64",
+    )
 
 
 def position_gradients() -> None:
@@ -86,13 +96,19 @@ def motion_compensation() -> None:
         ranges = 7e5 + torch.randn(shape[:-1], dtype=torch.float64)
         band = {"center_frequency": 9.6e9, "frequency_step": 1e5}
         fused, copy = fastest(
-            lambda x=samples, r=ranges, b=band: torchsar.bulk_motion_compensation(x, r, **b), samples.clone
+            lambda x=samples, r=ranges, b=band: torchsar.bulk_motion_compensation(x, r, **b),
+            samples.clone,
         )
-        report(f"Bulk motion compensation of {' x '.join(map(str, shape))}, over a copy", f"{fused / copy:.2f}")
+        report(
+            f"Bulk motion compensation of {' x '.join(map(str, shape))}, over a copy",
+            f"{fused / copy:.2f}",
+        )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--no-peer", action="store_true", help="skip FastSAR")
     with_peer = not parser.parse_args().no_peer
     print("| Job | Measured |\n|---|---|")

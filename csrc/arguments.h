@@ -15,12 +15,18 @@ using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 using MaybeTensor = std::optional<Tensor>;
 
-template <class T> constexpr ScalarType kType = ScalarType::Undefined;
-template <> constexpr ScalarType kType<int64_t> = ScalarType::Long;
-template <> constexpr ScalarType kType<float> = ScalarType::Float;
-template <> constexpr ScalarType kType<double> = ScalarType::Double;
-template <> constexpr ScalarType kType<Complex<float>> = ScalarType::ComplexFloat;
-template <> constexpr ScalarType kType<Complex<double>> = ScalarType::ComplexDouble;
+template <class T>
+constexpr ScalarType kType = ScalarType::Undefined;
+template <>
+constexpr ScalarType kType<int64_t> = ScalarType::Long;
+template <>
+constexpr ScalarType kType<float> = ScalarType::Float;
+template <>
+constexpr ScalarType kType<double> = ScalarType::Double;
+template <>
+constexpr ScalarType kType<Complex<float>> = ScalarType::ComplexFloat;
+template <>
+constexpr ScalarType kType<Complex<double>> = ScalarType::ComplexDouble;
 
 constexpr int64_t kAny = -1;  // any size but zero
 enum class Strides { kRowsAdjacent, kFree };
@@ -72,10 +78,13 @@ Cut<T> cut_job(const Tensor& profiles, const Tensor& strips, const Tensor& paren
   const auto in = view<Complex<T>, 4>(profiles, "profiles", {kAny, kAny, kAny, kAny});
   const auto out = view<Complex<T>, 4>(strips, "strips", {in.size[0], kAny, in.size[2], kAny});
   const auto [layers, children, pulses, count] = out.size;
-  return {in, out, indices(parent, "parent", children, in.size[1], true),
+  return {in,
+          out,
+          indices(parent, "parent", children, in.size[1], true),
           view<int64_t, 2>(center, "center", {children, pulses}),
           view<double, 2>(phase, "phase", {children, pulses}),
-          view<T, 1>(taper, "taper", {count}), adjoint};
+          view<T, 1>(taper, "taper", {count}),
+          adjoint};
 }
 
 template <class T>
@@ -87,12 +96,16 @@ Decimate<T> decimate_job(const Tensor& parents, const Tensor& children, const Ma
   const auto [layers, nodes, pulses, columns] = in.size;
   const auto out = view<Complex<T>, 4>(children, "children", {layers, kAny, kAny, columns});
   const auto taps = view<T, 2>(weights, "weights", {pulses, kAny});
-  return {in, out, view<double, 2>(gain, "gain", {nodes, pulses}),
+  return {in,
+          out,
+          view<double, 2>(gain, "gain", {nodes, pulses}),
           indices(parent, "parent", out.size[1], nodes, true),
           view<double, 2>(phase, "phase", {out.size[1], pulses}),
           view<double, 2>(slope, "slope", {out.size[1], pulses}),
           indices(order, "order", pulses, pulses, false),
-          indices(first, "first", pulses, out.size[2] - taps.size[1] + 1, true), taps, adjoint};
+          indices(first, "first", pulses, out.size[2] - taps.size[1] + 1, true),
+          taps,
+          adjoint};
 }
 
 template <class T>
@@ -116,14 +129,19 @@ Backproject<T> backproject_job(const Tensor& profiles, const Tensor& image, cons
   const auto out = view<Complex<T>, 4>(image, "image", {layers, kAny, kAny, kAny}, Strides::kFree);
   const int64_t items = out.size[1], rows = out.size[2], columns = out.size[3];
   const Backproject<T> job{
-      in, out, view<int64_t, 2>(tiles, "tiles", {nodes, 5}),
+      in,
+      out,
+      view<int64_t, 2>(tiles, "tiles", {nodes, 5}),
       view<double, 2>(reference, "reference", {nodes, pulses}),
       view<double, 4>(antennas, "antennas", {items, kAny, 3, pulses}),
       view<double, 3>(band, "band", {items, 2, pulses}),
       view<double, 3>(frame, "frame", {items, 4, 3}),
       view<double, 4>(field, "field", {items, rows, columns, kAny}, Strides::kFree),
       view<int64_t, 1>(shear, "shear", {columns}),
-      view<T, 3>(kernel, "kernel", {kAny, kAny, kAny}), block_rows, phase_error, adjoint};
+      view<T, 3>(kernel, "kernel", {kAny, kAny, kAny}),
+      block_rows,
+      phase_error,
+      adjoint};
 
   const auto [taps, cells, terms] = job.kernel.size;
   STD_TORCH_CHECK(taps <= kMaxTaps && terms >= 2 && 2 * cells * terms == kTableRow,
@@ -148,10 +166,11 @@ Gradient<T> gradient_job(const Backproject<T>& forward, const Tensor& antennas,
                          const Tensor& reference, const MaybeTensor& points) {
   const auto [layers, items, rows, columns] = forward.image.size;
   const int64_t nodes = forward.profiles.size[1], pulses = forward.profiles.size[2];
-  return {forward,
-          view<double, 4>(antennas, "antennas_gradient", {nodes, forward.antennas.size[1], 3, pulses}),
-          view<double, 2>(reference, "reference_gradient", {nodes, pulses}),
-          view<double, 4>(points, "points_gradient", {items, rows, columns, 3})};
+  return {
+      forward,
+      view<double, 4>(antennas, "antennas_gradient", {nodes, forward.antennas.size[1], 3, pulses}),
+      view<double, 2>(reference, "reference_gradient", {nodes, pulses}),
+      view<double, 4>(points, "points_gradient", {items, rows, columns, 3})};
 }
 
 }  // namespace torchsar

@@ -6,8 +6,7 @@
 #include <torch/csrc/stable/library.h>
 
 STABLE_TORCH_LIBRARY(torchsar, m) {
-  m.def(
-      "pad(Tensor source, Tensor(a!) target, Tensor? gain, Tensor weights, bool adjoint) -> ()");
+  m.def("pad(Tensor source, Tensor(a!) target, Tensor? gain, Tensor weights, bool adjoint) -> ()");
   m.def(
       "cut(Tensor source, Tensor(a!) target, Tensor parent, Tensor center, Tensor phase, "
       "Tensor taper, bool adjoint) -> ()");

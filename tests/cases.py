@@ -37,7 +37,9 @@ def image_error(scene, samples, image, probes=256):
 def adjoint_gap(x, ax, y, ay):
     """<A x, y> against <x, A^H y>, scaled by the size that such a product typically has."""
     x, ax, y, ay = (part.flatten().to(torch.complex128) for part in (x, ax, y, ay))
-    return (abs(torch.vdot(ax, y) - torch.vdot(x, ay)) / (ax.norm() * y.norm() / len(y) ** 0.5)).item()
+    return (
+        abs(torch.vdot(ax, y) - torch.vdot(x, ay)) / (ax.norm() * y.norm() / len(y) ** 0.5)
+    ).item()
 
 
 @contextmanager
@@ -60,7 +62,9 @@ def torch_sum(samples, points, positions, reference, frequencies, receivers=None
 def tiny(pulses=20, frequencies=17, shape=(9, 11)):
     """Small enough to sum whole in torch."""
     scene = scenes.chip(pulses)
-    return replace(scene, frequency_step=591e6 / frequencies, num_frequencies=frequencies, shape=shape)
+    return replace(
+        scene, frequency_step=591e6 / frequencies, num_frequencies=frequencies, shape=shape
+    )
 
 
 def _turned(scene, degrees):
@@ -77,7 +81,12 @@ def _thinned(scene, by, shape, **changes):
     count = scene.num_frequencies // by
     step = scene.frequency_step * scene.num_frequencies / count
     return replace(
-        scene, positions=scene.positions[::by], frequency_step=step, num_frequencies=count, shape=shape, **changes
+        scene,
+        positions=scene.positions[::by],
+        frequency_step=step,
+        num_frequencies=count,
+        shape=shape,
+        **changes,
     )
 
 
@@ -100,7 +109,9 @@ def _rail():
     """A laboratory rail at 5 m, whose ranges are not referenced at all."""
     x = np.linspace(-0.5, 0.5, 400)
     track = np.stack([x, np.full(400, -5.0), np.full(400, 1.0)], -1)
-    return Scene(track, 24e9, 2e9 / 200, 200, (160, 96), (0.012, 0.03), reference_range=np.zeros(400))
+    return Scene(
+        track, 24e9, 2e9 / 200, 200, (160, 96), (0.012, 0.03), reference_range=np.zeros(400)
+    )
 
 
 def _rng():
@@ -116,10 +127,16 @@ SMALL = {
     "squinted": lambda: _thinned(scenes.airborne(), 6, (301, 283)),
     "drone": lambda: _thinned(scenes.drone(), 4, (400, 128)),
     "circular": lambda: _thinned(scenes.circular(), 4, (128, 128)),
-    "north-up": lambda: _turned(replace(_small_orbit(), shape=(300, 300), spacing=(0.42, 0.42)), 35),
-    "turned-over": lambda: _turned(replace(_small_orbit(), shape=(257, 311), spacing=(0.42, -0.42)), 112),
+    "north-up": lambda: _turned(
+        replace(_small_orbit(), shape=(300, 300), spacing=(0.42, 0.42)), 35
+    ),
+    "turned-over": lambda: _turned(
+        replace(_small_orbit(), shape=(257, 311), spacing=(0.42, -0.42)), 112
+    ),
     "terrain": lambda: _thinned(scenes.airborne(), 6, (256, 256), heights=_hills((256, 256))),
-    "bistatic": lambda: replace(_small_orbit(), receiver_positions=np.tile([900.0, -6e3, 700], (474, 1))),
+    "bistatic": lambda: replace(
+        _small_orbit(), receiver_positions=np.tile([900.0, -6e3, 700], (474, 1))
+    ),
     "still-transmitter": lambda: replace(
         _small_orbit(),
         positions=np.tile([900.0, -6e3, 700], (474, 1)),
@@ -158,7 +175,11 @@ def random_scene(seed):
     distance, carrier = log_uniform(5, 8e5), log_uniform(3e8, 4e10)
     band = carrier * log_uniform(0.005, 0.6)
     angle = min(band / carrier * log_uniform(0.2, 5), 2.0) if rng.random() < 0.9 else 2 * np.pi
-    elevation, heading, squint = rng.uniform(0.1, 1.2), rng.uniform(0, 2 * np.pi), rng.uniform(-0.7, 0.7)
+    elevation, heading, squint = (
+        rng.uniform(0.1, 1.2),
+        rng.uniform(0, 2 * np.pi),
+        rng.uniform(-0.7, 0.7),
+    )
 
     t = np.linspace(-0.5, 0.5, pulses)
     if rng.random() < 0.3:
@@ -170,7 +191,9 @@ def random_scene(seed):
     else:
         x, y = angle * t + squint, -np.ones(pulses)
     c, s = np.cos(heading), np.sin(heading)
-    track = distance * np.stack([c * x - s * y, s * x + c * y, np.full(pulses, np.tan(elevation))], -1)
+    track = distance * np.stack(
+        [c * x - s * y, s * x + c * y, np.full(pulses, np.tan(elevation))], -1
+    )
     track *= np.cos(elevation)
     if rng.random() < 0.4:
         waves = np.sin(2 * np.pi * t[:, None] * rng.uniform(0.5, 12, 3) + rng.uniform(0, 6, 3))
@@ -197,5 +220,9 @@ def random_scene(seed):
     if rng.random() < 0.2:
         scene = replace(scene, reference_range=scene.reference() + rng.normal(0, 10 * step, pulses))
     if rng.random() < 0.15:
-        scene = replace(scene, start_frequency=scene.start_frequency + rng.normal(0, band * log_uniform(1e-7, 0.1), pulses))
+        scene = replace(
+            scene,
+            start_frequency=scene.start_frequency
+            + rng.normal(0, band * log_uniform(1e-7, 0.1), pulses),
+        )
     return scene

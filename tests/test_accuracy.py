@@ -48,7 +48,9 @@ def test_every_back_end_runs_a_whole_tree(name, dtype, backend):
     image = former(x)
     assert image.dtype == dtype
     assert image_error(scene, x, image) < RESERVE * former.tolerance
-    assert adjoint_gap(x, image, y, former.project(y)) < (1e-5 if dtype == torch.complex64 else 1e-11)
+    assert adjoint_gap(x, image, y, former.project(y)) < (
+        1e-5 if dtype == torch.complex64 else 1e-11
+    )
 
 
 @pytest.mark.parametrize("kind", FORMERS)
@@ -87,9 +89,13 @@ def test_random_geometry(seed):
 
 
 @pytest.mark.parametrize("kind", FORMERS)
-@pytest.mark.parametrize("sizes", [(1, 1, 1, 1), (1, 37, 5, 3), (41, 1, 1, 19), (2, 2, 2, 1), (97, 83, 1, 211)])
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 1, 1), (1, 37, 5, 3), (41, 1, 1, 19), (2, 2, 2, 1), (97, 83, 1, 211)]
+)
 def test_odd_and_one_pixel_sizes(sizes, kind, backend):
-    scene = replace(scenes.chip(sizes[0]), num_frequencies=sizes[1], frequency_step=1e6, shape=sizes[2:])
+    scene = replace(
+        scenes.chip(sizes[0]), num_frequencies=sizes[1], frequency_step=1e6, shape=sizes[2:]
+    )
     x = white(scene, 32)
     with aliases_allowed():
         former = kind(scene.grid(), scene.geometry(), backend=backend)
@@ -182,8 +188,13 @@ def test_project_is_the_signal_model():
     scene = scenes.chip(96)
     image = torch.zeros(96, 96, dtype=torch.complex64)
     image[10, 70], image[95, 0] = 1j, 0.5
-    truth = torchsar.simulate.point_targets(scene.geometry(), scene.grid().points()[[10, 95], [70, 0]], [1j, 0.5])
-    assert relative_error(ExactBackprojection(scene.grid(), scene.geometry()).project(image), truth) < 1e-4
+    truth = torchsar.simulate.point_targets(
+        scene.geometry(), scene.grid().points()[[10, 95], [70, 0]], [1j, 0.5]
+    )
+    assert (
+        relative_error(ExactBackprojection(scene.grid(), scene.geometry()).project(image), truth)
+        < 1e-4
+    )
 
 
 @pytest.mark.parametrize("kind", FORMERS)
@@ -200,7 +211,11 @@ def test_nan_samples_propagate(kind, backend):
 @pytest.mark.parametrize("kind", FORMERS)
 def test_small_batches_of_work_give_the_same_image(kind, monkeypatch):
     scene = SMALL["turned-over"]()
-    former, x, y = kind(scene.grid(), scene.geometry(), window="taylor"), white(scene, 2), noise(2, *scene.shape)
+    former, x, y = (
+        kind(scene.grid(), scene.geometry(), window="taylor"),
+        white(scene, 2),
+        noise(2, *scene.shape),
+    )
     whole = former(x), former.project(y)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 0)  # a batch of no bytes
     assert max(map(relative_error, (former(x), former.project(y)), whole)) < 2e-6

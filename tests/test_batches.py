@@ -54,9 +54,8 @@ def test_one_plan_serves_unrelated_tracks():
 @pytest.mark.parametrize("batch", [(), (1,), (2,), (4, 1, 1), (3, 2), (4, 3, 2)])
 def test_batches_broadcast(batch):
     items = varied(tiny(), 3)
-    grid, geometry = (type(value).stack([type(value).stack([part]) for part in parts]) for value, parts in (
-        (items[0].grid(), [s.grid() for s in items]), (items[0].geometry(), [s.geometry() for s in items])
-    ))  # fmt: skip
+    grids, geometries = zip(*(stacked([scene]) for scene in items), strict=True)
+    grid, geometry = Grid.stack(grids), Geometry.stack(geometries)
     assert geometry.batch_shape == (3, 1)
     former, x = ExactBackprojection(grid, geometry, window="hamming"), white(items[0], *batch)
     images, full = former(x), np.broadcast_shapes(batch, (3, 1))

@@ -23,7 +23,21 @@ def test_demo_focuses_its_runway_lights(tmp_path):
 
 
 def test_form_puts_the_reflector_in_its_place(gotcha_folder, tmp_path, capsys):
-    assert main(["form", str(gotcha_folder), "-o", str(tmp_path / "lot.npy"), "--extent", "60", "--spacing", "0.2"]) == 0
+    assert (
+        main(
+            [
+                "form",
+                str(gotcha_folder),
+                "-o",
+                str(tmp_path / "lot.npy"),
+                "--extent",
+                "60",
+                "--spacing",
+                "0.2",
+            ]
+        )
+        == 0
+    )
     image = np.abs(np.load(tmp_path / "lot.npy"))
     assert np.unravel_index(image.argmax(), image.shape) == (150 - 78, 150 + 108)
     assert main(["form", str(gotcha_folder), "-o", str(tmp_path / "lot.png")]) == 0
@@ -55,13 +69,28 @@ def test_errors_are_one_line_and_lose_nothing(arguments, message, tmp_path, monk
 
 
 def test_long_work_shows_a_bar_and_stops_on_ctrl_c(tmp_path):
-    write(tmp_path / "a.mat", pulses=20_000, x=np.linspace(-100, 100, 20_000), y=np.full(20_000, 7e3))
-    arguments = ["form", "a.mat", "-o", "b.npy", "--algorithm", "exact", "--extent", "40", "--spacing", "0.01"]
+    write(
+        tmp_path / "a.mat", pulses=20_000, x=np.linspace(-100, 100, 20_000), y=np.full(20_000, 7e3)
+    )
+    arguments = [
+        "form",
+        "a.mat",
+        "-o",
+        "b.npy",
+        "--algorithm",
+        "exact",
+        "--extent",
+        "40",
+        "--spacing",
+        "0.01",
+    ]
     with subprocess.Popen(
         [sys.executable, "-m", "torchsar", *arguments],
         cwd=tmp_path,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # a background shell ignores it
     ) as process:
         assert b"forming" in process.stderr.read(20)
         process.send_signal(signal.SIGINT)
@@ -75,7 +104,9 @@ def test_long_work_shows_a_bar_and_stops_on_ctrl_c(tmp_path):
 def test_show_keeps_a_point_and_places_it_in_metres():
     image = torch.full((5000, 300), 1e-3 + 0j)
     image[4001, 17], image[0, 0] = 1, float("nan")
-    ax = torchsar.show(image, torchsar.Grid((5000, 300), (0.1, 0.5), center=(100, 0, 0)), title="$5 ^ {")
+    ax = torchsar.show(
+        image, torchsar.Grid((5000, 300), (0.1, 0.5), center=(100, 0, 0)), title="$5 ^ {"
+    )
     ax.figure.canvas.draw()
     drawn, (left, right, bottom, top) = ax.images[0].get_array(), ax.images[0].get_extent()
     up, across = np.unravel_index(drawn.argmax(), drawn.shape)

@@ -65,10 +65,15 @@ def test_dynamic_shapes_and_many_formers():
 
 def test_inductor():
     geometry = SCENE.geometry()
-    planned, free = FactorizedBackprojection(SCENE.grid(), geometry), ExactBackprojection(SCENE.grid())
+    planned, free = (
+        FactorizedBackprojection(SCENE.grid(), geometry),
+        ExactBackprojection(SCENE.grid()),
+    )
 
     def model(samples, offset, ranges):
-        moved = torchsar.bulk_motion_compensation(samples, ranges, center_frequency=9.6e9, frequency_step=3e7)
+        moved = torchsar.bulk_motion_compensation(
+            samples, ranges, center_frequency=9.6e9, frequency_step=3e7
+        )
         return planned(moved) + free(samples.conj(), geometry.shifted(offset))
 
     zeros = torch.zeros(20, 3, dtype=torch.float64)
@@ -85,6 +90,8 @@ def test_opcheck(adjoint):
     reports = [
         torch.library.opcheck(torch.ops.torchsar.form, (signal, *learned, adjoint, *sizes)),
         torch.library.opcheck(torch.ops.torchsar.form_gradient, (x, y, *scene, adjoint, *sizes)),
-        torch.library.opcheck(torch.ops.torchsar.ramp, (signal, *torch.rand(2, signal.shape[1]).double())),
+        torch.library.opcheck(
+            torch.ops.torchsar.ramp, (signal, *torch.rand(2, signal.shape[1]).double())
+        ),
     ]
     assert {result for report in reports for result in report.values()} == {"SUCCESS"}

@@ -42,8 +42,14 @@ def test_backward_through_levels_is_project_and_saves_no_signal():
 
 
 def far_scene(bistatic):
-    scene = replace(scenes.orbit(400), shape=(12, 20), heights=np.random.default_rng(0).random((12, 20)))
-    return replace(scene, receiver_positions=scene.positions[::-1] * [0.1, 0.02, 0.01]) if bistatic else scene
+    scene = replace(
+        scenes.orbit(400), shape=(12, 20), heights=np.random.default_rng(0).random((12, 20))
+    )
+    return (
+        replace(scene, receiver_positions=scene.positions[::-1] * [0.1, 0.02, 0.01])
+        if bistatic
+        else scene
+    )
 
 
 @pytest.mark.parametrize("direction", ["forward", "project"])
@@ -62,7 +68,10 @@ def test_scene_gradients_hold_at_725_km(kind, bistatic, direction, backend):
     grid = Grid(scene.shape, leaves["spacing"], center=leaves["center"], heights=leaves["heights"])
     band = scene.start_frequency, scene.frequency_step, scene.num_frequencies
     geometry = Geometry(
-        leaves["positions"], *band, reference_range=leaves["reference"], receiver_positions=leaves.get("receivers")
+        leaves["positions"],
+        *band,
+        reference_range=leaves["reference"],
+        receiver_positions=leaves.get("receivers"),
     )
     former, x, y = kind(scene.grid(), backend=backend), white(scene, 2), noise(2, *scene.shape)
 
@@ -71,7 +80,14 @@ def test_scene_gradients_hold_at_725_km(kind, bistatic, direction, backend):
     else:
         loss = (former.project(y, geometry, grid) * x.conj()).real.sum()
     found = torch.autograd.grad(loss, list(leaves.values()))
-    image = torch_sum(x, grid.points(), leaves["positions"], leaves["reference"], geometry.frequencies(), leaves.get("receivers"))
+    image = torch_sum(
+        x,
+        grid.points(),
+        leaves["positions"],
+        leaves["reference"],
+        geometry.frequencies(),
+        leaves.get("receivers"),
+    )
     truth = torch.autograd.grad((image * y.conj()).real.sum(), list(leaves.values()))
     for name, value, true in zip(leaves, found, truth, strict=True):
         assert relative_error(value, true) < 1e-3, name
@@ -79,11 +95,16 @@ def test_scene_gradients_hold_at_725_km(kind, bistatic, direction, backend):
 
 def test_a_reference_that_follows_the_track_cancels_accurately():
     """What is left is a hundred-thousandth of either gradient."""
-    scene, positions = far_scene(False), torch.tensor(far_scene(False).positions, requires_grad=True)
+    scene, positions = (
+        far_scene(False),
+        torch.tensor(far_scene(False).positions, requires_grad=True),
+    )
     band = scene.start_frequency, scene.frequency_step, scene.num_frequencies
     geometry, x = Geometry(positions, *band, reference_range=positions.norm(dim=-1)), white(scene)
     (found,) = torch.autograd.grad(power(ExactBackprojection(scene.grid())(x, geometry)), positions)
-    image = torch_sum(x, scene.grid().points(), positions, positions.norm(dim=-1), geometry.frequencies())
+    image = torch_sum(
+        x, scene.grid().points(), positions, positions.norm(dim=-1), geometry.frequencies()
+    )
     assert relative_error(found, torch.autograd.grad(power(image), positions)[0]) < 2e-3
 
 
@@ -95,7 +116,13 @@ def test_position_gradients_through_levels_with_a_window_and_a_shared_offset():
     former = FactorizedBackprojection(scene.grid(), scene.geometry(), window=weights)
     (found,) = torch.autograd.grad(power(former(x, geometry)), offset)
     weighted = x * torch.from_numpy(np.outer(*weights))
-    image = torch_sum(weighted, scene.grid().points(), geometry.positions, geometry.reference_range, geometry.frequencies())
+    image = torch_sum(
+        weighted,
+        scene.grid().points(),
+        geometry.positions,
+        geometry.reference_range,
+        geometry.frequencies(),
+    )
     assert relative_error(found, torch.autograd.grad(power(image), offset)[0]) < 1e-3
 
 
@@ -104,8 +131,13 @@ def test_free_points_and_batched_tracks_get_gradients():
     offsets = (0.01 * noise(3, 20, 3).real.double()).requires_grad_()
     geometry, x = SCENE.geometry().shifted(offsets), white(SCENE, 2, 1)
     image = ExactBackprojection(SCENE.grid())(x, geometry, Grid.from_points(points))
-    truth = torch_sum(x, points, geometry.positions, geometry.reference_range, geometry.frequencies())
-    found, true = (torch.autograd.grad(power(value), (points, offsets), retain_graph=True) for value in (image, truth))
+    truth = torch_sum(
+        x, points, geometry.positions, geometry.reference_range, geometry.frequencies()
+    )
+    found, true = (
+        torch.autograd.grad(power(value), (points, offsets), retain_graph=True)
+        for value in (image, truth)
+    )
     assert max(map(relative_error, found, true)) < 1e-3
 
 
@@ -118,7 +150,10 @@ def test_function_transforms_on_the_signal(kind):
     assert relative_error(func.grad(lambda s: power(former(s)))(x), expected) < 1e-6
     assert relative_error(func.vmap(func.grad(lambda s: power(former(s))))(x), expected) < 1e-6
     assert torch.equal(func.jvp(former, (x[0],), (x[1],))[1], former(x[1]))
-    assert torch.equal(func.jvp(lambda s: former(s, SCENE.geometry()), (x[0],), (x[1],))[1], former(x[1], SCENE.geometry()))
+    assert torch.equal(
+        func.jvp(lambda s: former(s, SCENE.geometry()), (x[0],), (x[1],))[1],
+        former(x[1], SCENE.geometry()),
+    )
 
 
 def test_function_transforms_on_the_geometry():
@@ -152,7 +187,9 @@ def test_what_is_unsupported_raises():
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
         loss(forward_ad.make_dual(zero, zero + 1))
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
-        ExactBackprojection(SCENE.grid(), SCENE.geometry().shifted(forward_ad.make_dual(zero, zero + 1)))(x)
+        ExactBackprojection(
+            SCENE.grid(), SCENE.geometry().shifted(forward_ad.make_dual(zero, zero + 1))
+        )(x)
     leaf = zero.clone().requires_grad_()
     (slope,) = torch.autograd.grad(loss(leaf), leaf, create_graph=True)
     with pytest.raises(NotImplementedError, match="first order"):
@@ -171,7 +208,9 @@ def test_checkpointing(reentrant):
 
 def test_changing_a_learned_value_before_backward_is_an_error():
     reference = torch.tensor(SCENE.reference(), requires_grad=True)
-    geometry = Geometry(SCENE.positions, SCENE.start_frequency, SCENE.frequency_step, 17, reference_range=reference)
+    geometry = Geometry(
+        SCENE.positions, SCENE.start_frequency, SCENE.frequency_step, 17, reference_range=reference
+    )
     loss = power(ExactBackprojection(SCENE.grid())(white(SCENE), geometry))
     with torch.no_grad():
         reference += 1

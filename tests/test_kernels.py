@@ -1,4 +1,6 @@
-"""Each native op against its plain twin and its own adjoint, on ragged sizes and at every SIMD level."""
+"""Each native op against its plain twin and its adjoint, on ragged sizes at every SIMD level."""
+
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -23,7 +25,11 @@ def size(rng, most):
 def pad_case(rng, real):
     rows, count = (size(rng, 3), size(rng, 4), size(rng, 9)), size(rng, 70)
     gain = uniform(rng, *rows[1:]) if rng.random() < 0.5 else None
-    return (*rows, count), (*rows, count + int(rng.integers(40))), (gain, uniform(rng, count).to(real))
+    return (
+        (*rows, count),
+        (*rows, count + int(rng.integers(40))),
+        (gain, uniform(rng, count).to(real)),
+    )
 
 
 def cut_case(rng, real):
@@ -56,15 +62,23 @@ def backproject_case(rng, real, phase_error=0.0):
     shear = torch.from_numpy(np.rint(rng.choice([0, 0.4, -1]) * np.arange(columns)).astype(int))
     top, bottom = -int(shear.max()), rows - int(shear.min())
     cuts = np.unique([top, rng.integers(top, bottom), bottom])
-    tiles = [(item, a, b, 0, columns) for item in range(items) for a, b in zip(cuts, cuts[1:], strict=False)]
+    tiles = [(item, a, b, 0, columns) for item in range(items) for a, b in pairwise(cuts)]
 
-    spacing = rng.choice([0.02, 0.1, 30.0] if phase_error == 0 else [0.02, 0.1])  # 30 m is read sparsely
+    spacing = rng.choice(
+        [0.02, 0.1, 30.0] if phase_error == 0 else [0.02, 0.1]
+    )  # 30 m is read sparsely
     frame = torch.cat([uniform(rng, items, 1, 3), spacing * torch.eye(3).expand(items, 3, 3)], 1)
-    antennas = uniform(rng, items, legs, 3, pulses, scale=50) + torch.tensor([300.0, -4e3, 2e3])[:, None]
-    band = torch.stack([5e9 + uniform(rng, items, pulses, scale=1e6), torch.full((items, pulses), 3e8 / period)], 1)
+    antennas = (
+        uniform(rng, items, legs, 3, pulses, scale=50) + torch.tensor([300.0, -4e3, 2e3])[:, None]
+    )
+    band = torch.stack(
+        [5e9 + uniform(rng, items, pulses, scale=1e6), torch.full((items, pulses), 3e8 / period)], 1
+    )
     terms = int(rng.choice([4, 8]))
     # A smooth interpolator, so that rounding onto a neighbouring cell changes nothing.
-    kernel = readout.design(readout.Choice(8.0, int(rng.integers(7, 10)), terms), 16, 1.0, np.ones(16)).kernel
+    kernel = readout.design(
+        readout.Choice(8.0, int(rng.integers(7, 10)), terms), 16, 1.0, np.ones(16)
+    ).kernel
     tables = (
         torch.tensor(tiles),
         4480 + uniform(rng, len(tiles), pulses, scale=500),
@@ -80,7 +94,12 @@ def backproject_case(rng, real, phase_error=0.0):
     return (layers, len(tiles), pulses, period), (layers, items, rows, columns), tables
 
 
-CASES = {"pad": pad_case, "cut": cut_case, "decimate": decimate_case, "backproject": backproject_case}
+CASES = {
+    "pad": pad_case,
+    "cut": cut_case,
+    "decimate": decimate_case,
+    "backproject": backproject_case,
+}
 
 
 def both_ways(kernel, x, y, tables):
@@ -93,7 +112,9 @@ def both_ways(kernel, x, y, tables):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", CASES)
 def test_op_matches_its_specification_and_its_adjoint(name, dtype, simd):
-    limit = 5e-6 if dtype == torch.complex64 else 2e-9  # the second is float64's rounding of a range
+    limit = (
+        5e-6 if dtype == torch.complex64 else 2e-9
+    )  # the second is float64's rounding of a range
     for seed in range(12):
         source, target, tables = CASES[name](np.random.default_rng(seed), dtype.to_real())
         x, y = noise(*source, dtype=dtype), noise(*target, dtype=dtype, seed=1)
@@ -108,9 +129,14 @@ def test_op_matches_its_specification_and_its_adjoint(name, dtype, simd):
 @pytest.mark.parametrize("phase_error", [2e-5, 1e-4, 1e-3])
 def test_quick_range_arithmetic_keeps_its_phase_error(phase_error, simd):
     for seed in range(12):
-        source, target, tables = backproject_case(np.random.default_rng(seed), torch.float32, phase_error)
+        source, target, tables = backproject_case(
+            np.random.default_rng(seed), torch.float32, phase_error
+        )
         x, y = noise(*source), noise(*target, seed=1)
-        found, truth = both_ways(ops.backproject, x, y, tables), both_ways(plain.backproject, x, y, tables)
+        found, truth = (
+            both_ways(ops.backproject, x, y, tables),
+            both_ways(plain.backproject, x, y, tables),
+        )
         assert max(map(relative_error, found, truth)) < phase_error, seed
 
 
@@ -124,7 +150,9 @@ def test_gradient_matches_its_specification(dtype, simd):
             shapes = (source[1], *tables[2].shape[1:]), source[1:3], (*target[1:], 3)
             results.append([torch.zeros(shape, dtype=torch.float64) for shape in shapes])
             kernel(x, y, *results[-1], *tables)
-        assert max(map(relative_error, *results)) < (2e-5 if dtype == torch.complex64 else 1e-8), seed
+        assert max(map(relative_error, *results)) < (2e-5 if dtype == torch.complex64 else 1e-8), (
+            seed
+        )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -141,7 +169,7 @@ def test_rotate_matches_its_specification(count, dtype, simd):
 @pytest.mark.parametrize("poison", [float("nan"), float("inf"), 1e300, -1e18, 0.0])
 @pytest.mark.parametrize("name", CASES)
 def test_wild_tables_stay_in_bounds(name, poison, simd):
-    """The guard cells would catch a stray write. Under AddressSanitizer, so would any stray read."""
+    """The guard cells catch a stray write, and AddressSanitizer a stray read."""
     for seed in range(3):
         rng = np.random.default_rng(seed)
         source, target, tables = CASES[name](rng, torch.float32)
@@ -164,7 +192,9 @@ def test_mismatched_tables_are_refused(name):
         if not isinstance(table, torch.Tensor):
             continue
         wrong = [table[None], table.to(torch.int16), table[:0]]
-        if table.dtype == torch.int64 and not (name == "cut" and index == 1):  # a centre may be anywhere
+        if table.dtype == torch.int64 and not (
+            name == "cut" and index == 1
+        ):  # a centre may be anywhere
             wrong += [table + 2**50, table - 2**50]
         for bad in wrong:
             with pytest.raises(RuntimeError, match=r"dimension|dtype|out of range"):

@@ -47,7 +47,10 @@ def through_state_dict(model):
 
 
 @pytest.mark.parametrize("kind", FORMERS)
-@pytest.mark.parametrize("trip", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m)), saved_and_loaded, through_state_dict])
+@pytest.mark.parametrize(
+    "trip",
+    [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m)), saved_and_loaded, through_state_dict],
+)
 def test_round_trips(trip, kind):
     model, x = Model(kind), white(SCENE)
     before, twin = model(x), trip(model)
@@ -56,7 +59,10 @@ def test_round_trips(trip, kind):
 
 
 def test_autocast_leaves_the_former_alone(backend):
-    former, x = FactorizedBackprojection(SCENE.grid(), SCENE.geometry(), backend=backend), white(SCENE)
+    former, x = (
+        FactorizedBackprojection(SCENE.grid(), SCENE.geometry(), backend=backend),
+        white(SCENE),
+    )
     with torch.autocast("cpu", torch.bfloat16):
         inside = former(x)
     assert torch.equal(inside, former(x))

@@ -38,7 +38,9 @@ def test_a_small_job_gets_no_levels():
 
 def test_a_track_too_rough_to_decimate_is_still_right():
     scene = scenes.chip(192)
-    scene = replace(scene, positions=scene.positions + np.random.default_rng(0).normal(0, 3, (192, 3)))
+    scene = replace(
+        scene, positions=scene.positions + np.random.default_rng(0).normal(0, 3, (192, 3))
+    )
     with aliases_allowed():
         former = FactorizedBackprojection(scene.grid(), scene.geometry())
     assert not any(isinstance(level, Decimate) for level in former.plan().levels)
@@ -46,7 +48,9 @@ def test_a_track_too_rough_to_decimate_is_still_right():
     assert image_error(scene, x, former(x)) < 3e-4
 
 
-@pytest.mark.parametrize("name", ["shuffled", "north-up", "bistatic", "rough", "gap", "moving-reference"])
+@pytest.mark.parametrize(
+    "name", ["shuffled", "north-up", "bistatic", "rough", "gap", "moving-reference"]
+)
 def test_awkward_geometry_costs_little_more_per_pixel(name):
     easy, hard = SMALL["orbit"](), SMALL[name]()
     assert plan_of(hard).cost / np.prod(hard.shape) < 1.6 * plan_of(easy).cost / np.prod(easy.shape)
@@ -62,7 +66,15 @@ def test_the_largest_scene_is_cheap_and_lean():
 def test_print_shows_the_plan():
     scene = SMALL["orbit"]()
     text = str(FactorizedBackprojection(scene.grid(), scene.geometry(), window="taylor"))
-    for word in ("levels", "decimate", "backproject", "tiles of", "predicted error -7", "memory", "taylor"):
+    for word in (
+        "levels",
+        "decimate",
+        "backproject",
+        "tiles of",
+        "predicted error -7",
+        "memory",
+        "taylor",
+    ):
         assert word in text
     assert "per call" in str(ExactBackprojection(scene.grid()))
 

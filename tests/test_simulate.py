@@ -15,7 +15,10 @@ def seeded(seed=0):
 
 def model(scene, points, amplitudes):
     """`points` is `[targets, 3]`."""
-    start, step = (np.broadcast_to(f, len(scene.positions))[:, None] for f in (scene.start_frequency, scene.frequency_step))
+    start, step = (
+        np.broadcast_to(f, len(scene.positions))[:, None]
+        for f in (scene.start_frequency, scene.frequency_step)
+    )
     frequencies = start + step * np.arange(scene.num_frequencies)
     offsets = scene.ranges(points) - scene.reference()[:, None]
     return np.exp(-4j * np.pi / scenes.C * frequencies[..., None] * offsets[:, None]) @ amplitudes
@@ -23,7 +26,11 @@ def model(scene, points, amplitudes):
 
 @pytest.mark.parametrize("name", ["bistatic", "drifting-band", "rail"])
 def test_point_targets_are_the_signal_model(name):
-    scene, points, amplitudes = SMALL[name](), noise(2, 3, 3).real.double(), noise(2, 3, dtype=torch.complex128)
+    scene, points, amplitudes = (
+        SMALL[name](),
+        noise(2, 3, 3).real.double(),
+        noise(2, 3, dtype=torch.complex128),
+    )
     echo = simulate.point_targets(scene.geometry(), points, amplitudes)
     assert echo.dtype == torch.complex128
     assert relative_error(echo[1], model(scene, points[1].numpy(), amplitudes[1].numpy())) < 1e-7
@@ -42,7 +49,9 @@ def test_a_target_moving_in_range_appears_displaced_along_track():
 def test_tracks():
     line = simulate.straight_track(4, 400, ground_range=3e3, altitude=1e3, squint=math.pi / 4)
     assert np.allclose(line[[0, -1]], [[-3150, -3e3, 1e3], [-2850, -3e3, 1e3]])
-    turned = simulate.straight_track(4, 400, ground_range=3e3, heading=torch.tensor([0, math.pi / 2]).double())
+    turned = simulate.straight_track(
+        4, 400, ground_range=3e3, heading=torch.tensor([0, math.pi / 2]).double()
+    )
     assert np.allclose(turned[1, 0], [3e3, -150, 5e3], atol=1e-3)
     circle = simulate.circular_track(90, ground_range=[5e3, 6e3])
     assert np.allclose(circle[..., :2].norm(dim=-1), [[5e3], [6e3]])
@@ -62,7 +71,10 @@ def test_sway_is_smooth_seeded_and_of_the_stated_size():
 
 def test_clutter_is_speckle_with_the_map_as_its_mean():
     scene = scenes.chip(128)
-    former, power = ExactBackprojection(scene.grid(), scene.geometry(), window="taylor"), torch.ones(128, 128)
+    former, power = (
+        ExactBackprojection(scene.grid(), scene.geometry(), window="taylor"),
+        torch.ones(128, 128),
+    )
     power[64:] = 10
     intensity = former(simulate.clutter(former, power, generator=seeded())).abs().square()
     dark, bright = intensity[8:56, 8:-8], intensity[72:120, 8:-8]

@@ -24,7 +24,12 @@ NAN_TRACK = np.where(np.arange(20)[:, None] == 7, np.nan, TRACK)
 
 
 def geometry(**changes):
-    given = {"positions": TRACK, "start_frequency": 9e9, "frequency_step": 1e6, "num_frequencies": 17}
+    given = {
+        "positions": TRACK,
+        "start_frequency": 9e9,
+        "frequency_step": 1e6,
+        "num_frequencies": 17,
+    }
     return Geometry(**given | changes)
 
 
@@ -39,7 +44,10 @@ BAD = [
     (lambda: geometry(positions=TRACK + 0j), "positions must hold real numbers"),
     (lambda: geometry(positions="track"), "positions must be a tensor"),
     (lambda: geometry(positions=[[1, 2, 3], [1, 2]]), "positions must be a tensor"),
-    (lambda: geometry(positions=torch.tensor(TRACK, requires_grad=True)), "need reference_range given"),
+    (
+        lambda: geometry(positions=torch.tensor(TRACK, requires_grad=True)),
+        "need reference_range given",
+    ),
     (lambda: geometry(frequency_step=0), "frequency_step must not be zero"),
     (lambda: geometry(start_frequency=float("inf")), "start_frequency must be finite"),
     (lambda: geometry(start_frequency=[9e9, 9.1e9]), r"start_frequency.*\[batch, 1\]"),
@@ -73,14 +81,20 @@ BAD = [
     (lambda: former(window="hann"), "unknown window 'hann'"),
     (lambda: former(window=("hamming", 3)), "takes these positive parameters"),
     (lambda: former(window=np.ones(20)), "window must be None, a name"),
-    (lambda: former(window=(np.ones(17), np.ones(20))), "20 pulse weights and 17 frequency weights"),
+    (
+        lambda: former(window=(np.ones(17), np.ones(20))),
+        "20 pulse weights and 17 frequency weights",
+    ),
     (lambda: former()(white(SCENE).real), "samples must be complex64 or complex128"),
     (lambda: former()(white(SCENE).numpy()), "samples must be a tensor"),
     (lambda: former()(white(SCENE).T), "swap the last two"),
     (lambda: former().project(white(SCENE)), r"image must have shape \[\.\.\., 9, 11\]"),
     (lambda: former()(white(SCENE, 3), Geometry.stack([GEOMETRY] * 2)), "must broadcast"),
     (lambda: ExactBackprojection(GRID)(white(SCENE)), "geometry is missing"),
-    (lambda: ExactBackprojection(GRID, GEOMETRY.shifted(torch.zeros(3, requires_grad=True))), "pass it to the call"),
+    (
+        lambda: ExactBackprojection(GRID, GEOMETRY.shifted(torch.zeros(3, requires_grad=True))),
+        "pass it to the call",
+    ),
 ]
 
 
@@ -134,12 +148,18 @@ def test_shifted_keeps_the_reference():
 
 
 def test_points_follow_the_formula():
-    scene = dataclasses.replace(SMALL["turned-over"](), center=(1, 2, 3), heights=np.random.default_rng(0).random((257, 311)))
+    scene = dataclasses.replace(
+        SMALL["turned-over"](),
+        center=(1, 2, 3),
+        heights=np.random.default_rng(0).random((257, 311)),
+    )
     i, j = scene.probes()
     assert np.allclose(scene.grid().points()[i, j], scene.points(i, j), rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["chip", "orbit", "squinted", "drone", "circular", "bistatic", "shuffled"])
+@pytest.mark.parametrize(
+    "name", ["chip", "orbit", "squinted", "drone", "circular", "bistatic", "shuffled"]
+)
 def test_fit_is_unaliased_and_nearly_as_large_as_it_can_be(name):
     pulses = SMALL[name]().geometry()
     grid = Grid.fit(pulses)
@@ -156,7 +176,9 @@ def test_fit_samples_the_resolution():
 
 def test_values_collate():
     other = geometry(start_frequency=np.linspace(9e9, 9.1e9, 20))
-    pulses, grids = default_collate([(GEOMETRY, GRID), (other, Grid(GRID.shape, 0.1, center=(1, 2, 3)))])
+    pulses, grids = default_collate(
+        [(GEOMETRY, GRID), (other, Grid(GRID.shape, 0.1, center=(1, 2, 3)))]
+    )
     assert pulses.batch_shape == grids.batch_shape == (2,)
     assert torch.equal(pulses.frequencies()[1], other.frequencies())
     assert torch.equal(grids.points()[0], GRID.points())

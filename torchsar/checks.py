@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import operator
 import warnings
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ Values = Tensor | ArrayLike
 
 
 class SamplingWarning(UserWarning):
-    """The sum is computed as asked, but the geometry or the grid is unlikely to be what was meant."""
+    """The sum is computed as asked, but the geometry or the grid is probably a mistake."""
 
 
 def warn(message: str) -> None:
@@ -58,15 +59,17 @@ def readable(tensor: Tensor) -> Tensor | None:
     return torch.func.debug_unwrap(tensor).detach()
 
 
-def real(value: Values, name: str, device: torch.device | None = None) -> Tensor:
-    """A finite float64 tensor. It is a copy, unless it must follow a learned parameter."""
+def real(
+    value: Values, name: str, device: torch.device | None = None, *, keep: bool = True
+) -> Tensor:
+    """A finite float64 tensor. One to `keep` is a copy, unless it follows a learned value."""
     tensor = as_tensor(value, name)
     if tensor.is_complex() or tensor.dtype == torch.bool:
         raise TypeError(f"{name} must hold real numbers, not {tensor.dtype}")
-    copy = tensor is value and not tensor.requires_grad
+    copy = keep and tensor is value and not tensor.requires_grad
     tensor = tensor.to(device=device, dtype=torch.float64, copy=copy)
     values = readable(tensor)
-    if values is not None and not values.isfinite().all():
+    if values is not None and not math.isfinite(values.sum()) and not values.isfinite().all():
         where = (~values.isfinite()).nonzero()[0].tolist()
         raise ValueError(
             f"{name} must be finite, but has NaN or infinity{f' at {where}' if where else ''}: "
@@ -120,7 +123,9 @@ def broadcast(**shapes: Sequence[int]) -> tuple[int, ...]:
 
 def signal(value: Any, name: str) -> None:
     if not isinstance(value, Tensor):
-        raise TypeError(f"{name} must be a tensor, not a {type(value).__name__}: use torch.as_tensor")
+        raise TypeError(
+            f"{name} must be a tensor, not a {type(value).__name__}: use torch.as_tensor"
+        )
     if value.dtype not in (torch.complex64, torch.complex128):
         raise TypeError(
             f"{name} must be complex64 or complex128, not {value.dtype}: use .to(torch.complex64), "

@@ -28,7 +28,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print(f"torchsar: warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_: print(
+                f"torchsar: warning: {message}", file=sys.stderr
+            )
             _run(options)
     except KeyboardInterrupt:
         print("torchsar: interrupted", file=sys.stderr)
@@ -40,16 +42,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="torchsar", description="Form SAR images from phase history.")
-    parser.add_argument("--version", action="version", version=f"torchsar {version('torchsar-imaging')}")
+    parser = argparse.ArgumentParser(
+        prog="torchsar", description="Form SAR images from phase history."
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"torchsar {version('torchsar-imaging')}"
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     show_off = commands.add_parser("demo", help="simulate a scene and form it; needs no data")
     form = commands.add_parser("form", help="form an image from GOTCHA files")
     form.add_argument("input", nargs="+", type=Path, help="GOTCHA .mat files, or a folder of them")
-    pair = {"nargs": "+", "type": float}
-    form.add_argument("--extent", **pair, metavar="M", help="metres in x and y (default: all that is unaliased)")  # type: ignore[arg-type]
-    form.add_argument("--spacing", **pair, metavar="M", help="metres per pixel (default: resolution / 1.25)")  # type: ignore[arg-type]
-    form.add_argument("--center", nargs=2, type=float, default=(0, 0), metavar=("X", "Y"), help="in metres")
+    for name, meaning in (
+        ("--extent", "metres in x and y (default: all that is unaliased)"),
+        ("--spacing", "metres per pixel in x and y (default: the resolution over 1.25)"),
+    ):
+        form.add_argument(name, nargs="+", type=float, metavar="M", help=meaning)
+    form.add_argument(
+        "--center", nargs=2, type=float, default=(0, 0), metavar=("X", "Y"), help="in metres"
+    )
     form.add_argument("--autofocus", action="store_true", help="apply the corrections in the files")
     for command, default in ((show_off, Path("demo.png")), (form, None)):
         command.add_argument(
@@ -57,8 +67,12 @@ def _parser() -> argparse.ArgumentParser:
             help="a .png picture, or a complex64 .npy array",
         )  # fmt: skip
         command.add_argument("--algorithm", choices=_FORMERS, default="factorized")
-        command.add_argument("--window", choices=["taylor", "hamming", "kaiser", "none"], default="taylor")
-        command.add_argument("--tolerance", type=float, help="relative error (default: 3e-4, or 1e-4 if exact)")
+        command.add_argument(
+            "--window", choices=["taylor", "hamming", "kaiser", "none"], default="taylor"
+        )
+        command.add_argument(
+            "--tolerance", type=float, help="relative error (default: 3e-4, or 1e-4 if exact)"
+        )
         command.add_argument("--backend", default="auto", help="auto, cpp or torch")
     return parser
 
@@ -72,16 +86,24 @@ def _run(options: argparse.Namespace) -> None:
     if options.command == "demo":
         collection, grid = demo.collect()
     else:
-        if output.exists() and any(path.exists() and path.samefile(output) for path in options.input):
+        if output.exists() and any(
+            path.exists() and path.samefile(output) for path in options.input
+        ):
             raise ValueError(f"{output} is an input: choose another output")
         collection = io.read_gotcha(options.input, autofocus=options.autofocus)
-        extent, spacing = (v and (v[0] if len(v) == 1 else v) for v in (options.extent, options.spacing))
-        grid = Grid.fit(collection.geometry, center=(*options.center, 0), extent=extent, spacing=spacing)
+        extent, spacing = (
+            v and (v[0] if len(v) == 1 else v) for v in (options.extent, options.spacing)
+        )
+        grid = Grid.fit(
+            collection.geometry, center=(*options.center, 0), extent=extent, spacing=spacing
+        )
 
     settings = {} if options.tolerance is None else {"tolerance": options.tolerance}
     window = None if options.window == "none" else options.window
     start = time.perf_counter()
-    former = _FORMERS[options.algorithm](grid, collection.geometry, window=window, backend=options.backend, **settings)
+    former = _FORMERS[options.algorithm](
+        grid, collection.geometry, window=window, backend=options.backend, **settings
+    )
     with progress_bar():
         image = former(collection.samples)
     seconds = time.perf_counter() - start

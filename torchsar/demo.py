@@ -1,4 +1,4 @@
-"""The scene of `torchsar demo`: fields, a river, a road and a runway, seen from a swaying aircraft."""
+"""The scene of `torchsar demo`: fields, a river and a runway, seen from a swaying aircraft."""
 
 from __future__ import annotations
 

@@ -39,7 +39,9 @@ def show(
     """
     pixels = torch.from_numpy(image) if _shareable(image) else checks.as_tensor(image, "image")
     if pixels.ndim != 2 or not pixels.numel():
-        raise ValueError(f"image must be [rows, columns], not {list(pixels.shape)}: pick one from a batch")
+        raise ValueError(
+            f"image must be [rows, columns], not {list(pixels.shape)}: pick one from a batch"
+        )
     if grid is not None:
         checks.instance(grid, "grid", Grid)
         if pixels.shape != grid.shape:
@@ -54,7 +56,9 @@ def show(
     decibels = _decibels(pixels.detach())
     low, high = _stretch(decibels) if dynamic_range is None else (-dynamic_range, 0.0)
     (left, right, across), (bottom, top, up) = (_axis(grid, k, pixels.shape[k]) for k in range(2))
-    drawn = ax.imshow(decibels.T, "gray", vmin=low, vmax=high, origin="lower", extent=(left, right, bottom, top))
+    drawn = ax.imshow(
+        decibels.T, "gray", vmin=low, vmax=high, origin="lower", extent=(left, right, bottom, top)
+    )
     ax.set(xlabel=across, ylabel=up)
     if title is not None:
         ax.set_title(title, parse_math=False)
@@ -70,7 +74,11 @@ def _shareable(image: object) -> bool:
 def _decibels(image: Tensor) -> Array:
     block = [-(-size // _MOST_PIXELS) for size in image.shape]
     bands = (band.abs().double()[None] for band in image.split(64 * block[0]))
-    peaks = torch.cat([torch.max_pool2d(band, block, ceil_mode=True)[0] for band in bands]).cpu().numpy()
+    peaks = (
+        torch.cat([torch.max_pool2d(band, block, ceil_mode=True)[0] for band in bands])
+        .cpu()
+        .numpy()
+    )
     highest = peaks[np.isfinite(peaks)].max(initial=0) or 1
     return 20 * np.log10(np.maximum(peaks / highest, 1e-10))
 

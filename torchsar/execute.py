@@ -52,16 +52,19 @@ def gradient(
         Those by the antennas `[items, legs, pulses, 3]`, by the reference ranges `[items, pulses]`
         and, if asked for, by the pixels' positions `[items, rows, columns, 3]`.
     """
-    last, (items, count) = plan.last, samples.shape[1::2]
+    last, count = plan.last, samples.shape[-1]
     image = image.mT if plan.transposed else image
     antennas, reference = torch.zeros_like(last.antennas), torch.zeros_like(last.reference)
+    memory.require(for_points * 24 * image[0].numel(), image.device, "the gradient for this grid")
     points = reference.new_zeros(*image.shape[1:], 3) if for_points else None
     n = torch.arange(count, device=samples.device) - count // 2
     walk = _Walk(plan, backend, image, adjoint=False, share=0.0)
     for nodes, pulses in walk.pieces(samples, last.compress, math.prod(plan.shape)):
         carrier, step = last.band[nodes, :, pulses, None].unbind(1)
         wavenumber = (4 * math.pi / LIGHT_SPEED * (carrier + n * step)).to(last.kernel.dtype)
-        profiles = walk.compress(last.compress, samples[:, nodes, pulses] * wavenumber, nodes, pulses)
+        profiles = walk.compress(
+            last.compress, samples[:, nodes, pulses] * wavenumber, nodes, pulses
+        )
         outputs = antennas[nodes, ..., pulses], reference[nodes, pulses], points
         backend.backproject_gradient(profiles, image, *outputs, *_tables(last, nodes, pulses))
     if points is not None and plan.transposed:
@@ -71,14 +74,19 @@ def gradient(
 
 def working_memory(plan: Plan, backend: Backend, itemsize: int) -> int:
     """Bytes beyond the input and the output, for one layer."""
-    return _layer_bytes(plan, itemsize) + (len(plan.levels) + 2 * _LARGEST_BATCH) * backend.batch_bytes()
+    return (
+        _layer_bytes(plan, itemsize)
+        + (len(plan.levels) + 2 * _LARGEST_BATCH) * backend.batch_bytes()
+    )
 
 
 def _layer_bytes(plan: Plan, itemsize: int) -> int:
     """The smallest batch of each level: all of a gate's children, or one decimated child."""
     total = 0
     for level in plan.levels:
-        family = -(-len(level.parent) // (len(level.first_child) - 1)) if isinstance(level, Gate) else 1
+        family = (
+            -(-len(level.parent) // (len(level.first_child) - 1)) if isinstance(level, Gate) else 1
+        )
         total += family * math.prod(level.shape) * itemsize
     return total
 
@@ -121,7 +129,9 @@ class _Walk:
             yield slice(parent, max(end, parent + 1)), slice(start, stop)
             start = stop
 
-    def pieces(self, signal: Tensor, compress: Compress, pixels: int = 1) -> Iterator[tuple[slice, slice]]:
+    def pieces(
+        self, signal: Tensor, compress: Compress, pixels: int = 1
+    ) -> Iterator[tuple[slice, slice]]:
         """The signal's nodes and pulses, in pieces whose profiles make one batch."""
         layers, nodes, pulses, _ = signal.shape
         # Where there are more pixels than bins, longer runs of pulses save passes over them.
@@ -149,16 +159,23 @@ class _Walk:
         self.backend.pad(spectra, padded, _part(stage.gain, nodes, pulses), stage.weights, False)
         return torch.fft.ifft(padded, norm="forward")
 
-    def expand(self, stage: Compress, profiles: Tensor, spectra: Tensor, nodes: slice, pulses: slice) -> None:
+    def expand(
+        self, stage: Compress, profiles: Tensor, spectra: Tensor, nodes: slice, pulses: slice
+    ) -> None:
         """The adjoint of `compress`, added to `spectra`."""
         gain = _part(stage.gain, nodes, pulses)
         self.backend.pad(torch.fft.fft(profiles), spectra, gain, stage.weights, True)
 
-    def gate(self, level: Gate, parents: slice, children: slice, above: Tensor, below: Tensor) -> None:
+    def gate(
+        self, level: Gate, parents: slice, children: slice, above: Tensor, below: Tensor
+    ) -> None:
         for group, pulses in self.pieces(above, level.compress):
             nodes = _shift(group, parents.start)
             family = slice(level.first_child[nodes.start], level.first_child[nodes.stop])
-            spectra, strips = above[:, group, pulses], below[:, _shift(family, -children.start), pulses]
+            spectra, strips = (
+                above[:, group, pulses],
+                below[:, _shift(family, -children.start), pulses],
+            )
             parent = level.parent[family] - nodes.start
             tables = parent, level.center[family, pulses], level.phase[family, pulses], level.taper
             profiles = self.compress(level.compress, spectra, nodes, pulses)
@@ -171,7 +188,9 @@ class _Walk:
                 del profiles
                 strips.copy_(torch.fft.fft(cut))
 
-    def decimate(self, level: Decimate, parents: slice, children: slice, above: Tensor, below: Tensor) -> None:
+    def decimate(
+        self, level: Decimate, parents: slice, children: slice, above: Tensor, below: Tensor
+    ) -> None:
         self.backend.decimate(
             *((below, above) if self.adjoint else (above, below)),
             None if level.gain is None else level.gain[parents],
@@ -194,7 +213,9 @@ class _Walk:
                 self.backend.backproject(self.image, profiles, *_tables(last, chosen, pulses), True)
                 self.expand(last.compress, profiles, spectra, chosen, pulses)
             else:
-                self.backend.backproject(profiles, self.image, *_tables(last, chosen, pulses), False)
+                self.backend.backproject(
+                    profiles, self.image, *_tables(last, chosen, pulses), False
+                )
             del profiles
             done = _length(group) * _length(pulses) / last.reference.numel()
             progress.advance(self.rate * last.cost * done)
@@ -223,7 +244,9 @@ def _slices(start: int, stop: int, most: int) -> list[slice]:
     """The fewest nearly equal slices of at most `most`."""
     total = stop - start
     parts = -(-total // most)
-    return [slice(start + k * total // parts, start + (k + 1) * total // parts) for k in range(parts)]
+    return [
+        slice(start + k * total // parts, start + (k + 1) * total // parts) for k in range(parts)
+    ]
 
 
 def _length(part: slice) -> int:

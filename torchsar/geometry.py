@@ -67,7 +67,9 @@ class Geometry(Value):
             receiver = checks.real(receiver_positions, "receiver_positions", device)
             if receiver.shape == (3,) or receiver.shape[-2:] == (1, 3):
                 receiver = receiver.expand(*receiver.shape[:-2], pulses, 3)
-            self._set(receiver_positions=checks.ends_with(receiver, "receiver_positions", pulses, 3))
+            self._set(
+                receiver_positions=checks.ends_with(receiver, "receiver_positions", pulses, 3)
+            )
             checks.broadcast(positions=track.shape[:-2], receiver_positions=receiver.shape[:-2])
 
         if reference_range is not None:
@@ -105,7 +107,9 @@ class Geometry(Value):
 
     def ranges(self, points: Values) -> Tensor:
         """`R` for `[..., count, 3]` points, as `[..., pulses, count]`."""
-        points = checks.ends_with(checks.real(points, "points", self.positions.device), "points", "count", 3)
+        points = checks.ends_with(
+            checks.real(points, "points", self.positions.device), "points", "count", 3
+        )
         legs = [(end[..., None, :] - points[..., None, :, :]).norm(dim=-1) for end in self._ends()]
         return (legs[0] + legs[-1]) / 2
 
@@ -142,7 +146,9 @@ class Geometry(Value):
 
     def _indices(self, pulses: slice | Values) -> Tensor:
         chosen = pulses if isinstance(pulses, slice) else checks.as_tensor(pulses, "pulses").cpu()
-        problem = f"pulses must be a slice, indices or a mask that selects some of {self.num_pulses}"
+        problem = (
+            f"pulses must be a slice, indices or a mask that selects some of {self.num_pulses}"
+        )
         try:
             kept = torch.arange(self.num_pulses, device="cpu")[chosen]
         except IndexError as error:
@@ -163,7 +169,9 @@ class Geometry(Value):
         """The lowest and highest frequency, where they can be read."""
         last = self.start_frequency + (self.num_frequencies - 1) * self.frequency_step
         edges = checks.readable(torch.cat([self.start_frequency.flatten(), last.flatten()]))
-        return None if edges is None or not edges.numel() else (edges.min().item(), edges.max().item())
+        return (
+            None if edges is None or not edges.numel() else (edges.min().item(), edges.max().item())
+        )
 
     def _warn_of_units(self, **given: Any) -> None:
         if (band := self._band()) is None:
@@ -185,8 +193,8 @@ class Geometry(Value):
             spacing = 0 if values is None else torch.finfo(dtype).eps * values.abs().max().item()
             if spacing > wavelength / 16:
                 checks.warn(
-                    f"{name} came as {dtype}, which rounds to about {spacing:.2g} m here: too coarse "
-                    f"for a wavelength of {wavelength:.2g} m. Keep it in float64 from the start"
+                    f"{name} came as {dtype}, which rounds to about {spacing:.2g} m here: too "
+                    f"coarse for a wavelength of {wavelength:.2g} m. Use float64 from the start"
                 )
                 return
 

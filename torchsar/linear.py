@@ -1,21 +1,20 @@
-"""The one autograd rule, and how it reaches `torch.func` and `torch.compile`.
+"""The one autograd rule, and how it reaches `torch.func`.
 
 A former is linear in its signal, so its backward pass is the same map with the direction flipped,
 to any order, and saves no signal. Gradients for the scene come from a kernel of their own.
 
 Eager calls go through `autograd.Function`, which has forward mode and `vmap`. Dynamo refuses a
-custom `jvp`, so compiled calls go through custom ops that share the same backward pass.
+custom `jvp`, so compiled calls go through `torchsar.compiled`, which shares this backward pass.
 """
 
 from __future__ import annotations
 
-import itertools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from torchsar import checks
 from torchsar.operators import Operator, Settings
@@ -31,7 +30,9 @@ class Call:
     backward pass, which then reuses the plan.
     """
 
-    def __init__(self, settings: Settings, count: int, shape: tuple[int, int], *, kept: bool = False):
+    def __init__(
+        self, settings: Settings, count: int, shape: tuple[int, int], *, kept: bool = False
+    ):
         self.settings, self.count, self.shape, self.kept = settings, count, shape, kept
         self.operator: Operator | None = None
 
@@ -43,28 +44,35 @@ class Call:
 
     def run(self, signal: Tensor, scene: Sequence[MaybeTensor], adjoint: bool) -> Tensor:
         if signal.is_meta or not signal.numel() or not all(p is None or p.numel() for p in scene):
-            return _blank(signal, Scene._make(scene), self.count, self.shape, adjoint)
+            return blank(signal, Scene._make(scene), self.count, self.shape, adjoint)
         return self.bind(scene).run(signal, adjoint)
 
-    def gradient(self, samples: Tensor, image: Tensor, scene: Sequence[MaybeTensor], for_grid: bool) -> list[Tensor]:
+    def gradient(
+        self, samples: Tensor, image: Tensor, scene: Sequence[MaybeTensor], for_grid: bool
+    ) -> list[Tensor]:
         if samples.is_meta or not samples.numel() or not image.numel():
             return [part.new_zeros(part.shape) for part in scene if part is not None]
-        return [part for part in self.bind(scene).gradient(samples, image, for_grid) if part is not None]
+        return [
+            part for part in self.bind(scene).gradient(samples, image, for_grid) if part is not None
+        ]
 
 
-def _blank(signal: Tensor, scene: Scene, count: int, shape: Sequence[int], adjoint: bool) -> Tensor:
+def blank(signal: Tensor, scene: Scene, count: int, shape: Sequence[int], adjoint: bool) -> Tensor:
     batch = checks.broadcast(input=signal.shape[:-2], scene=scene.batch_shape)
     return signal.new_empty(*batch, *((scene.reference.shape[-1], count) if adjoint else shape))
 
 
-def _save(ctx: Any, signal: Tensor, scene: Sequence[MaybeTensor], adjoint: bool) -> None:
+def save(ctx: Any, signal: Tensor, scene: Sequence[MaybeTensor], adjoint: bool) -> None:
     learned = any(part is not None and part.requires_grad for part in scene)
     ctx.save_for_backward(signal if learned else None, *scene)
     ctx.adjoint, ctx.shape = adjoint, signal.shape
 
 
-def _backward(
-    ctx: Any, grad: Tensor, linear: Callable[..., Tensor], derivative: Callable[..., Sequence[Tensor]]
+def backward_pass(
+    ctx: Any,
+    grad: Tensor,
+    linear: Callable[..., Tensor],
+    derivative: Callable[..., Sequence[Tensor]],
 ) -> list[MaybeTensor]:
     """The gradients for the signal and the five tensors of the scene."""
     signal, *scene = ctx.saved_tensors
@@ -80,7 +88,11 @@ def _backward(
 
 
 def batch_first(
-    size: int, tensors: Sequence[MaybeTensor], dims: Sequence[int | None], ranks: Sequence[int], every: bool
+    size: int,
+    tensors: Sequence[MaybeTensor],
+    dims: Sequence[int | None],
+    ranks: Sequence[int],
+    every: bool,
 ) -> list[MaybeTensor]:
     """Move `vmap`'s dimension in front of all batch dimensions. `every` gives it to each tensor."""
     parts = list(zip(tensors, dims, ranks, strict=True))
@@ -103,7 +115,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         signal, *scene, adjoint, ctx.call = inputs
-        _save(ctx, signal, scene, adjoint)
+        save(ctx, signal, scene, adjoint)
         ctx.save_for_forward(*scene)
         ctx.set_materialize_grads(False)
 
@@ -111,7 +123,7 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> tuple[MaybeTensor, ...]:
         if grads[0] is None:
             return (None,) * 8
-        found = _backward(
+        found = backward_pass(
             ctx,
             grads[0],
             lambda *args: _Linear.apply(*args, ctx.call),
@@ -150,7 +162,7 @@ class _Derivative(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         raise NotImplementedError(
-            "gradients for a geometry or a grid are first order: they cannot be differentiated again"
+            "gradients for a geometry or a grid are first order: they have no derivative"
         )
 
     jvp = backward
@@ -168,72 +180,17 @@ class _Derivative(torch.autograd.Function):
         return tuple(part.reshape(-1, *shape) for part, shape in zip(found, shapes, strict=True)), 0
 
 
-def apply(signal: Tensor, scene: Scene, adjoint: bool, call: Call) -> Tensor:
-    return _Linear.apply(signal, *scene, adjoint, call)
-
-
-# A graph cannot hold a Python object, so the ops find a former's settings or plans by a number.
-_REGISTRY: weakref.WeakValueDictionary[int, Call | Settings] = weakref.WeakValueDictionary()
-_HANDLES = itertools.count()
-
-
-def register(owner: Call | Settings) -> Tensor:
-    """A handle for `form`, good while `owner` lives. As a tensor, it lets formers share a graph."""
-    handle = next(_HANDLES)
-    _REGISTRY[handle] = owner
-    return torch.tensor(handle, device="cpu")
-
-
-def _call(handle: Tensor, count: int, shape: Sequence[int]) -> Call:
-    owner = _REGISTRY.get(int(handle))
-    if owner is None:
-        raise RuntimeError("the former that this graph was compiled from no longer exists")
-    return owner if isinstance(owner, Call) else Call(owner, count, (shape[0], shape[1]))
-
-
-_SCENE = "Tensor antennas, Tensor band, Tensor reference, Tensor frame, Tensor? field"
-_SIZES = "Tensor handle, SymInt count, SymInt[] shape"
-
-
-@torch.library.custom_op(
-    "torchsar::form", mutates_args=(), schema=f"(Tensor signal, {_SCENE}, bool adjoint, {_SIZES}) -> Tensor"
-)
-def form(*args: Any) -> Tensor:
-    signal, *scene, adjoint, handle, count, shape = args
-    return _call(handle, count, shape).run(signal, scene, adjoint)
-
-
-@torch.library.custom_op(
-    "torchsar::form_gradient",
-    mutates_args=(),
-    schema=f"(Tensor samples, Tensor image, {_SCENE}, bool for_grid, {_SIZES}) -> Tensor[]",
-)
-def form_gradient(*args: Any) -> list[Tensor]:
-    samples, image, *scene, for_grid, handle, count, shape = args
-    return _call(handle, count, shape).gradient(samples, image, scene, for_grid)
-
-
-@form.register_fake
-def _(*args: Any) -> Tensor:
-    signal, *scene, adjoint, _, count, shape = args
-    return _blank(signal, Scene(*scene), count, shape, adjoint)
-
-
-@form_gradient.register_fake
-def _(*args: Any) -> list[Tensor]:
-    return [part.new_empty(part.shape) for part in args[2:7] if part is not None]
-
-
-def _form_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _save(ctx, inputs[0], inputs[1:6], inputs[6])
-    ctx.sizes = inputs[7:]
-
-
-def _form_backward(ctx: Any, grad: Tensor) -> tuple[MaybeTensor, ...]:
-    found = _backward(
-        ctx, grad, lambda *args: form(*args, *ctx.sizes), lambda *args: form_gradient(*args, *ctx.sizes)
+def tracked(*tensors: MaybeTensor) -> bool:
+    """Whether autograd or `torch.func` follows any of these. If not, a `Function` wastes time."""
+    recording = torch.is_grad_enabled()
+    return torch._C._are_functorch_transforms_active() or any(
+        (recording and tensor.requires_grad) or forward_ad.unpack_dual(tensor).tangent is not None
+        for tensor in tensors
+        if tensor is not None
     )
-    return *found, None, None, None, None
 
 
-form.register_autograd(_form_backward, setup_context=_form_context)
+def apply(signal: Tensor, scene: Scene, adjoint: bool, call: Call) -> Tensor:
+    if tracked(signal, *scene):
+        return _Linear.apply(signal, *scene, adjoint, call)
+    return call.run(signal, scene, adjoint)

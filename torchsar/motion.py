@@ -12,7 +12,7 @@ from torch import Tensor
 from torchsar import backends, checks, memory
 from torchsar.checks import Values
 from torchsar.geometry import LIGHT_SPEED
-from torchsar.linear import batch_first
+from torchsar.linear import batch_first, tracked
 
 
 def bulk_motion_compensation(
@@ -41,27 +41,33 @@ def bulk_motion_compensation(
     if not isinstance(sign, int | float) or isinstance(sign, bool) or sign not in (-1, 1):
         raise ValueError(f"sign must be +1 or -1, not {sign!r}")
 
-    def per_pulse(value: Values, name: str, *, each: bool = False) -> Tensor:
-        tensor, rows = checks.real(value, name, samples.device), samples.shape[:-1]
-        fits = all(got in (1, size) for got, size in zip(tensor.shape[::-1], rows[::-1], strict=False))
+    def per_pulse(value: Values, name: str, *, each: bool = False) -> Any:
+        if isinstance(value, float) and not each and 0 < abs(value) < math.inf:
+            return value  # checking a number as a tensor would cost as much as a small pass
+        tensor, rows = checks.real(value, name, samples.device, keep=False), samples.shape[:-1]
+        fits = all(
+            got in (1, size) for got, size in zip(tensor.shape[::-1], rows[::-1], strict=False)
+        )
         if not fits or tensor.ndim > len(rows) or (each and tensor.shape[-1:] != rows[-1:]):
             raise ValueError(
                 f"{name} must have a value per pulse, {list(rows)} for these samples, "
                 f"not shape {list(tensor.shape)}"
             )
-        return tensor
+        return checks.nonzero(tensor, name) if name == "frequency_step" else tensor
 
     move = per_pulse(reference_range, "reference_range", each=True)
     if initial_reference_range is not None:
         move = move - per_pulse(initial_reference_range, "initial_reference_range")
     delay = move * (-2 * sign / LIGHT_SPEED)
     phase = delay * per_pulse(center_frequency, "center_frequency")
-    slope = delay * checks.nonzero(per_pulse(frequency_step, "frequency_step"), "frequency_step")
-    return (_ramp_op if torch.compiler.is_compiling() else _Ramp.apply)(samples, phase, slope)
+    slope = delay * per_pulse(frequency_step, "frequency_step")
+    if torch.compiler.is_compiling():
+        return _ramp_op(samples, phase, slope)
+    return (_Ramp.apply if tracked(samples, phase, slope) else _ramp)(samples, phase, slope)
 
 
 def _ramp(samples: Tensor, phase: Tensor, slope: Tensor) -> Tensor:
-    """`samples` times `exp(2j pi (phase + (n - N // 2) slope))`. The turns broadcast to its rows."""
+    """`samples` times `exp(2j pi (phase + (n - N // 2) slope))`. The turns are per row."""
     result = memory.allocate(tuple(samples.shape), samples, zeros=False)
     if result.numel() and not samples.is_meta:
         count, rows = samples.shape[-1], samples.shape[:-1]
@@ -78,7 +84,9 @@ def _columns(samples: Tensor) -> Tensor:
 
 def _save(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
     samples, phase, slope = inputs
-    ctx.save_for_backward(samples if phase.requires_grad or slope.requires_grad else None, phase, slope)
+    ctx.save_for_backward(
+        samples if phase.requires_grad or slope.requires_grad else None, phase, slope
+    )
 
 
 def _backward(ctx: Any, grad: Tensor, ramp: Callable[..., Tensor]) -> tuple[Tensor | None, ...]:
@@ -87,7 +95,11 @@ def _backward(ctx: Any, grad: Tensor, ramp: Callable[..., Tensor]) -> tuple[Tens
     if samples is None:
         return back, None, None
     pull = (back * samples.conj()).imag.double() * (2 * math.pi)
-    return back, pull.sum(-1).sum_to_size(phase.shape), (pull @ _columns(grad)).sum_to_size(slope.shape)
+    return (
+        back,
+        pull.sum(-1).sum_to_size(phase.shape),
+        (pull @ _columns(grad)).sum_to_size(slope.shape),
+    )
 
 
 class _Ramp(torch.autograd.Function):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from torchsar import backends, checks, linear, report
+from torchsar import backends, checks, compiled, linear, report
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.operators import Settings
@@ -35,6 +35,11 @@ class Former(nn.Module):
             ("kaiser", beta); or (pulse weights, frequency weights).
         backend: "auto" for the fastest on the input's device, "cpp" or "torch".
     """
+
+    _grid: Grid
+    _geometry: Geometry | None
+    _settings: Settings
+    _device: torch.device
 
     def __init__(
         self,
@@ -64,7 +69,9 @@ class Former(nn.Module):
                 f"{LEAST_TOLERANCE} up to 1, such as 3e-4 for -70 dB"
             )
         self._grid, self._geometry = grid, geometry
-        self._settings = Settings(factorize, float(tolerance), Window.parse(window), backends.check(backend))
+        self._settings = Settings(
+            factorize, float(tolerance), Window.parse(window), backends.check(backend)
+        )
         self._device = torch.device("cpu")
         self._prepare()
 
@@ -80,12 +87,16 @@ class Former(nn.Module):
     def tolerance(self) -> float:
         return self._settings.tolerance
 
-    def forward(self, samples: Tensor, geometry: Geometry | None = None, grid: Grid | None = None) -> Tensor:
+    def forward(
+        self, samples: Tensor, geometry: Geometry | None = None, grid: Grid | None = None
+    ) -> Tensor:
         """The image `[..., rows, columns]` of complex samples `[..., pulses, frequencies]`."""
         return self._run(samples, geometry, grid, adjoint=False)
 
-    def project(self, image: Tensor, geometry: Geometry | None = None, grid: Grid | None = None) -> Tensor:
-        """The echo `[..., pulses, frequencies]` of a reflectivity map: `forward`'s exact adjoint."""
+    def project(
+        self, image: Tensor, geometry: Geometry | None = None, grid: Grid | None = None
+    ) -> Tensor:
+        """The echo `[..., pulses, frequencies]` of a reflectivity map: the exact adjoint."""
         return self._run(image, geometry, grid, adjoint=True)
 
     def plan(self, dtype: torch.dtype = torch.complex64) -> Plan:
@@ -95,7 +106,9 @@ class Former(nn.Module):
         scene, call, _ = self._constant
         return call.bind(scene).plan(self._device, dtype)
 
-    def _run(self, signal: Tensor, geometry: Geometry | None, grid: Grid | None, adjoint: bool) -> Tensor:
+    def _run(
+        self, signal: Tensor, geometry: Geometry | None, grid: Grid | None, adjoint: bool
+    ) -> Tensor:
         constant = self._constant if geometry is None and grid is None else None
         geometry = self._geometry if geometry is None else geometry
         grid = self._grid if grid is None else grid
@@ -109,7 +122,9 @@ class Former(nn.Module):
         _check_signal(signal, adjoint, grid.shape if adjoint else (geometry.num_pulses, count))
         if torch.compiler.is_compiling():
             return torch.ops.torchsar.form(signal, *scene, adjoint, handle, count, grid.shape)
-        return linear.apply(signal, scene, adjoint, call or linear.Call(self._settings, count, grid.shape))
+        return linear.apply(
+            signal, scene, adjoint, call or linear.Call(self._settings, count, grid.shape)
+        )
 
     def _scene(self, geometry: Geometry, grid: Grid) -> Scene:
         checks.instance(geometry, "geometry", Geometry)
@@ -117,24 +132,32 @@ class Former(nn.Module):
         checks.broadcast(geometry=geometry.batch_shape, grid=grid.batch_shape)
         self._settings.window.check(geometry.num_pulses, geometry.num_frequencies)
         if geometry.start_frequency.requires_grad or geometry.frequency_step.requires_grad:
-            raise NotImplementedError("start_frequency and frequency_step have no gradient: detach them")
+            raise NotImplementedError(
+                "start_frequency and frequency_step have no gradient: detach them"
+            )
         return Scene.of(geometry, grid)
 
     @torch.inference_mode(False)
     def _prepare(self) -> None:
         """Make what cannot be stored: handles, and the cache of plans."""
-        self._handle = linear.register(self._settings)
+        self._handle = compiled.register(self._settings)
         self._constant: tuple[Scene, linear.Call, Tensor] | None = None
         if self._geometry is not None:
-            # Autograd cannot save tensors that were made in inference mode, but it can their copies.
-            scene = self._scene(self._geometry, self._grid).map(lambda t: t.clone() if t.is_inference() else t)
-            call = linear.Call(self._settings, self._geometry.num_frequencies, self._grid.shape, kept=True)
-            self._constant = scene, call, linear.register(call)
+            # Autograd cannot save tensors made in inference mode, but it can save their copies.
+            scene = self._scene(self._geometry, self._grid).map(
+                lambda t: t.clone() if t.is_inference() else t
+            )
+            call = linear.Call(
+                self._settings, self._geometry.num_frequencies, self._grid.shape, kept=True
+            )
+            self._constant = scene, call, compiled.register(call)
             if all(part is None or (part.numel() and not part.is_meta) for part in scene):
                 call.bind(scene)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k not in ("_handle", "_constant")}
+        return {
+            k: v for k, v in super().__getstate__().items() if k not in ("_handle", "_constant")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -150,7 +173,7 @@ class Former(nn.Module):
         window = self._settings.window
         lines = [
             f"{self._grid}, {self._geometry or 'geometry given per call'}",
-            f"tolerance={self.tolerance:g}, window={window if window.name or window.given else None}",
+            f"tolerance={self.tolerance:g}, window={window}",
         ]
         if self._constant is not None:
             try:
@@ -162,12 +185,15 @@ class Former(nn.Module):
 
 
 def _check_signal(signal: Tensor, adjoint: bool, shape: tuple[int, int]) -> None:
-    name, meaning = ("image", "the grid's shape") if adjoint else ("samples", "pulses by frequencies")
+    name, meaning = (
+        ("image", "the grid's shape") if adjoint else ("samples", "pulses by frequencies")
+    )
     checks.signal(signal, name)
     if signal.shape[-2:] != shape:
         hint = ": swap the last two dimensions" if signal.shape[-2:] == shape[::-1] else ""
         raise ValueError(
-            f"{name} must have shape [..., {shape[0]}, {shape[1]}], {meaning}, not {list(signal.shape)}{hint}"
+            f"{name} must have shape [..., {shape[0]}, {shape[1]}], {meaning}, "
+            f"not {list(signal.shape)}{hint}"
         )
 
 
@@ -186,7 +212,9 @@ class ExactBackprojection(Former):
         window: WindowSpec = None,
         backend: str = "auto",
     ) -> None:
-        super().__init__(grid, geometry, tolerance=tolerance, window=window, backend=backend, factorize=False)
+        super().__init__(
+            grid, geometry, tolerance=tolerance, window=window, backend=backend, factorize=False
+        )
 
 
 class FactorizedBackprojection(Former):
@@ -205,4 +233,6 @@ class FactorizedBackprojection(Former):
         window: WindowSpec = None,
         backend: str = "auto",
     ) -> None:
-        super().__init__(grid, geometry, tolerance=tolerance, window=window, backend=backend, factorize=True)
+        super().__init__(
+            grid, geometry, tolerance=tolerance, window=window, backend=backend, factorize=True
+        )

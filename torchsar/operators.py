@@ -1,4 +1,4 @@
-"""One scene's linear map on plain tensors: it plans, lays batches out and runs. No autograd here."""
+"""One scene's linear map on plain tensors: it plans, lays batches out and runs."""
 
 from __future__ import annotations
 
@@ -72,7 +72,9 @@ class Operator:
     def gradient(self, samples: Tensor, image: Tensor, for_grid: bool) -> Scene:
         """The derivatives of `Re <image, run(samples)>` by the scene, whose band gets none."""
         backend = backends.choose(self.settings.backend, samples.device)
-        layout = _Layout(checks.broadcast(samples=samples.shape[:-2], image=image.shape[:-2]), self.batch)
+        layout = _Layout(
+            checks.broadcast(samples=samples.shape[:-2], image=image.shape[:-2]), self.batch
+        )
         chosen = self.plan(samples.device, samples.dtype, exact=True)
         antennas, reference, points = execute.gradient(
             chosen, backend, layout.flatten(samples), layout.flatten(image), for_grid

@@ -10,7 +10,9 @@ from torchsar.stages import Gate, Plan
 
 
 def describe(plan: Plan, backend: Backend, itemsize: int) -> list[str]:
-    def row(name: str, tiles: int, tile: tuple[int, int], shape: tuple[int, ...], cost: float) -> str:
+    def row(
+        name: str, tiles: int, tile: tuple[int, int], shape: tuple[int, ...], cost: float
+    ) -> str:
         rows, columns = tile[::-1] if plan.transposed else tile
         return (
             f"  {name:<12}{tiles:>7,} tiles of {f'{rows} x {columns}':<14}"

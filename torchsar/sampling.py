@@ -36,7 +36,9 @@ def aliasing(pulses: Pulses, points: Array) -> tuple[float, float]:
     near, far = offsets.min((1, 2)), offsets.max((1, 2))
     in_range = np.where(near >= 0, far, 2 * np.maximum(far, -near)).max()
     # The median passes over dropped pulses.
-    doppler = np.ptp(ranges[..., _PAIRS:] - ranges[..., :_PAIRS], axis=1) * pairs.top_rate[:, :_PAIRS]
+    doppler = (
+        np.ptp(ranges[..., _PAIRS:] - ranges[..., :_PAIRS], axis=1) * pairs.top_rate[:, :_PAIRS]
+    )
     return float(in_range) if pulses.count > 1 else 0.0, float(np.median(doppler, axis=1).max())
 
 
@@ -49,15 +51,14 @@ def alias_warning(pulses: Pulses, pixels: Pixels) -> str | None:
     which = " and ".join(n for n, r in (("range", in_range), ("azimuth", in_azimuth)) if r > 1)
     size = np.linalg.norm(pixels.lattice[0, 1:], axis=-1) * (np.array(pixels.shape) - 1)
     free = size * _free_fraction(pulses, points)
-    cure = (
-        f"About {free[0]:.4g} x {free[1]:.4g} m of its {size[0]:.4g} x {size[1]:.4g} m is free of them"
-        if free.any()
-        else f"Only {LIGHT_SPEED / 2 / np.abs(pulses.step).max():.4g} m of range about the reference "
-        "is free of them, and the grid's centre lies outside that"
-    )
+    if free.any():
+        cure = "About {:.4g} x {:.4g} m of its {:.4g} x {:.4g} m is free".format(*free, *size)
+    else:
+        window = LIGHT_SPEED / 2 / np.abs(pulses.step).max()
+        cure = f"Its centre lies outside the {window:.4g} m about the reference range that is free"
     return (
         f"the grid reaches past the unambiguous {which} extent, so the image will show aliases. "
-        f"{cure}; Grid.fit(geometry) proposes a grid"
+        f"{cure} of them; Grid.fit(geometry) proposes a grid"
     )
 
 
@@ -75,7 +76,7 @@ def unaliased_extent(pulses: Pulses, center: Array, axes: Array) -> Array:
     size *= 0.98 * free(size)
     if not size.all():
         raise ValueError(
-            "center lies outside the unambiguous range about reference_range: move it, or give extent"
+            "center lies outside the unambiguous range about the reference: move it, or give extent"
         )
     return size
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -39,7 +39,8 @@ class Scene(NamedTuple):
         return cls(*pulse_tensors(geometry), grid._frame(), grid._field())
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Scene:
-        return self._make(None if part is None else change(part) for part in self)
+        parts: list[Any] = [None if part is None else change(part) for part in self]
+        return Scene(*parts)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -110,7 +111,9 @@ class Pulses:
 
     def spread(self, count: int) -> Array:
         """Up to `count` pulses, spread evenly along the first item's aperture."""
-        return self.order[0, np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(int)]
+        return self.order[
+            0, np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(int)
+        ]
 
     def ranges(self, points: Array, items: Array | slice = EVERY) -> Array:
         """`R` for `[n, ..., 3]` points as `[n, ..., pulses]`. Row `i` belongs to `items[i]`."""
@@ -155,7 +158,9 @@ class Pixels:
 
     def transposed(self) -> Pixels:
         frame = self.frame if self.free else self.frame[:, [0, 2, 1, 3]]
-        return Pixels(self.shape[::-1], frame, None if self.field is None else self.field.swapaxes(1, 2))
+        return Pixels(
+            self.shape[::-1], frame, None if self.field is None else self.field.swapaxes(1, 2)
+        )
 
     def points(self, i: Array, j: Array) -> Array:
         """`[items, len(i), 3]` positions."""
@@ -166,13 +171,15 @@ class Pixels:
         return self.frame[:, :1] + coordinates @ self.frame[:, 1:]
 
     def landmarks(self, side: int = 3) -> tuple[Array, Array]:
-        """The indices of `side` x `side` pixels that span the grid. The middle one is its centre."""
-        i, j = ((np.arange(side) * (size - 1) / (side - 1)).round().astype(int) for size in self.shape)
+        """The indices of `side` x `side` pixels that span the grid, row by row."""
+        i, j = (
+            (np.arange(side) * (size - 1) / (side - 1)).round().astype(int) for size in self.shape
+        )
         return i.repeat(side), np.tile(j, side)
 
     @cached_property
     def lattice(self) -> Array:
-        """`[items, 3, 3]`: an origin, and the steps of a row and a column. Free points get a fit."""
+        """`[items, 3, 3]`: an origin, a row's step and a column's. Free points get a fit."""
         if not self.free:
             return self.frame[:, :3]
         i, j = self.landmarks(9)

@@ -37,7 +37,11 @@ def _taylor(x: Array, step: Array, sidelobe_db: float = 35.0, nbar: float = 4) -
     return (1 + np.cos(angles) @ harmonics) / (1 + harmonics.sum())
 
 
-_SHAPES: dict[str, Callable[..., Array]] = {"taylor": _taylor, "hamming": _hamming, "kaiser": _kaiser}
+_SHAPES: dict[str, Callable[..., Array]] = {
+    "taylor": _taylor,
+    "hamming": _hamming,
+    "kaiser": _kaiser,
+}
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ struct Imager {
       for (int p = 0; p < count; ++p) {
         sight.locate(block, p, located);
         // The block's bins are fetched a pulse early, where this pulse finds them.
-        if (first + p + 1 < end) table.prefetch(&job.profiles(layer, block.node, first + p + 1), located);
+        if (first + p + 1 < end)
+          table.prefetch(&job.profiles(layer, block.node, first + p + 1), located);
         visit(first + p, p);
       }
     }

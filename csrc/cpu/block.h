@@ -99,7 +99,8 @@ struct Block {
     }
 #pragma omp simd reduction(max : largest)
     for (int n = 0; n < pixels; ++n) {
-      const double a = wide[0][n] - middle[0], b = wide[1][n] - middle[1], c = wide[2][n] - middle[2];
+      const double a = wide[0][n] - middle[0], b = wide[1][n] - middle[1],
+                   c = wide[2][n] - middle[2];
       const double x = a * e[0][0] + b * e[1][0] + c * e[2][0];
       const double y = a * e[0][1] + b * e[1][1] + c * e[2][1];
       const double z = a * e[0][2] + b * e[1][2] + c * e[2][2];

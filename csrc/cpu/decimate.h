@@ -97,7 +97,8 @@ class Ramps {
     const Complex<T> step = steps_[i];
 #pragma GCC unroll 12
     for (int n = 0; n < 2 * kStrip<T>; n += kLanes<T>) {
-      const Vector<T> z = load(ramp + n), jz = times_j<T>(z), product = multiply(load(from + n), z, jz);
+      const Vector<T> z = load(ramp + n), jz = times_j<T>(z),
+                      product = multiply(load(from + n), z, jz);
       store(to + n, Add ? load(to + n) + product : product);
       store(ramp + n, step.re * z + step.im * jz);
     }
@@ -153,7 +154,8 @@ class Decimator {
       const int64_t rows = std::min<int64_t>(kGroup, job_.children.size[2] - group * kGroup);
       T *targets[kGroup] = {}, *outputs[kGroup];
       for (int row = 0; row < kGroup; ++row) {
-        if (row < rows) targets[row] = reals(&job_.children(layer_, child_, group * kGroup + row, column));
+        if (row < rows)
+          targets[row] = reals(&job_.children(layer_, child_, group * kGroup + row, column));
         outputs[row] = row < rows && bytes == kBytes ? targets[row] : spare_[row];
       }
       band_.apply(group, inputs_ + (band_.groups[group].begin - begin_) * kReals, outputs);
@@ -176,7 +178,8 @@ class Decimator {
       for (int row = 0; row < rows; ++row) {
         const int64_t p = group * kGroup + row;
         T* target = reals(&job_.parents(layer_, job_.parent(child_), job_.order(p), column));
-        T* to = bytes < kBytes ? static_cast<T*>(std::memcpy(spare_[kGroup], target, bytes)) : target;
+        T* to =
+            bytes < kBytes ? static_cast<T*>(std::memcpy(spare_[kGroup], target, bytes)) : target;
         prefetch_next(target);
         ramps_.template turn<true>(p - first_group_ * kGroup, spare_[row], to);
         if (bytes < kBytes) std::memcpy(target, to, bytes);
@@ -204,8 +207,8 @@ void run(const Decimate<T>& job) {
   const int64_t run_groups = ceil_div(groups, runs);
   int64_t most_rows = run_groups * kGroup;
   for (int64_t g = 0; g < groups; g += run_groups)
-    most_rows = std::max(most_rows, band.groups[std::min(g + run_groups, groups) - 1].end -
-                                        band.groups[g].begin);
+    most_rows = std::max(
+        most_rows, band.groups[std::min(g + run_groups, groups) - 1].end - band.groups[g].begin);
 
   // In the adjoint, siblings add to the same parent, so one thread takes them all.
   std::vector<int64_t> families;

@@ -33,8 +33,14 @@ template <template <class> class... Jobs>
 using OneOf = std::variant<Jobs<float>..., Jobs<double>...>;
 using Job = OneOf<Pad, Cut, Decimate, Backproject, Gradient, Rotate>;
 
-namespace portable { void dispatch(const Job& job); }
-namespace avx2 { void dispatch(const Job& job); }
-namespace avx512 { void dispatch(const Job& job); }
+namespace portable {
+void dispatch(const Job& job);
+}
+namespace avx2 {
+void dispatch(const Job& job);
+}
+namespace avx512 {
+void dispatch(const Job& job);
+}
 
 }  // namespace torchsar

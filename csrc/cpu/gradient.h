@@ -2,8 +2,9 @@
 // reduction turned round.
 //
 // The pull of a pixel on a pulse is the derivative of the loss by their range R. Each position then
-// takes the pulls along the unit look vectors, (centre - antenna + offset) / R. The centre's part is
-// applied in float64, so that it still cancels against the reference range's gradient from orbit.
+// takes the pulls along the unit look vectors, (centre - antenna + offset) / R. The centre's part
+// is applied in float64, so that it still cancels against the reference range's gradient from
+// orbit.
 #pragma once
 
 #include "backproject.h"
@@ -85,8 +86,9 @@ class Differentiator {
     }
     sums[0] -= share * total;
     for (int x = 0; x < 3; ++x)
-      sums[1 + 3 * leg + x] -= share / r * (look[x] * (double(total) + excess) + a * block.basis[0][x] +
-                                            b * block.basis[1][x] + c * block.basis[2][x]);
+      sums[1 + 3 * leg + x] -= share / r *
+                               (look[x] * (double(total) + excess) + a * block.basis[0][x] +
+                                b * block.basis[1][x] + c * block.basis[2][x]);
   }
 
   const Gradient<T>& job_;
@@ -109,7 +111,8 @@ void run(const Gradient<T>& job) {
     const auto worker = std::make_unique<Differentiator<T>>(job);
 #pragma omp for schedule(dynamic) nowait
     for (int64_t unit = 0; unit < nodes * parts; ++unit)
-      for (int64_t part = unit % parts, b = part * blocks / parts; b < (part + 1) * blocks / parts; ++b)
+      for (int64_t part = unit % parts, b = part * blocks / parts; b < (part + 1) * blocks / parts;
+           ++b)
         worker->run(unit / parts, b, &sums[unit * pulses * kSums]);
   }
   const double* sum = sums.data();

@@ -54,7 +54,8 @@ void decimate(Tensor source, Tensor target, MaybeTensor gain, Tensor parent, Ten
               Tensor slope, Tensor order, Tensor first, Tensor weights, bool adjoint) {
   if (adjoint) std::swap(source, target);
   launch(source, [&]<class T>(T) {
-    return decimate_job<T>(source, target, gain, parent, phase, slope, order, first, weights, adjoint);
+    return decimate_job<T>(source, target, gain, parent, phase, slope, order, first, weights,
+                           adjoint);
   });
 }
 

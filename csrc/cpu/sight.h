@@ -38,7 +38,8 @@ class Sight {
     Column total = {}, slack = {}, bend = {};
     for (int leg = 0; leg < legs; ++leg) aim_leg(job, block, first, count, leg, total, slack, bend);
     const double* reference = &job.reference(block.node, first);
-    const double *carrier = &job.band(block.item, 0, first), *step = &job.band(block.item, 1, first);
+    const double *carrier = &job.band(block.item, 0, first),
+                 *step = &job.band(block.item, 1, first);
     const double share = 1.0 / legs, period = job.profiles.size[3];
     const double lead = 1 - job.kernel.size[0] / 2.0;  // from a position to its first tap
 #pragma omp simd
@@ -65,7 +66,8 @@ class Sight {
     const double* antenna[3];
     for (int x = 0; x < 3; ++x) antenna[x] = &job.antennas(block.item, leg, x, first);
     const double *down = block.basis[0], half = block.rows / 2;
-    const double length = half * std::sqrt(down[0] * down[0] + down[1] * down[1] + down[2] * down[2]);
+    const double length =
+        half * std::sqrt(down[0] * down[0] + down[1] * down[1] + down[2] * down[2]);
 #pragma omp simd
     for (int p = 0; p < count; ++p) {
       const double x = block.center[0] - antenna[0][p], y = block.center[1] - antenna[1][p];
@@ -81,7 +83,8 @@ class Sight {
       }
       slope[leg][3][p] = inverse / 2, range[leg][p] = r, total[p] += r;
       // The roundings and the remainder, each as an rms over offsets spread evenly up to `most`.
-      constexpr double kRounding = (kFusedMultiplyAdd ? 0.28 : 0.42) * std::numeric_limits<T>::epsilon();
+      constexpr double kRounding =
+          (kFusedMultiplyAdd ? 0.28 : 0.42) * std::numeric_limits<T>::epsilon();
       slack[p] += kRounding * most + range_series_remainder(most, inverse) / 3;
       // The cubic term, and the rounding of the step from row to row.
       const double rise = std::abs(slope[leg][0][p]) * half + curve, angle = length * inverse;
@@ -175,10 +178,12 @@ class Sight {
     // Per column: the phasors of the middle row, of the slope there, and of the curvature.
     alignas(64) T angle[3 * kWidth], cosine[3 * kWidth], sine[3 * kWidth];
     const T phase = half_turns_[p], rate = half_turns_per_metre_[p];
-    const T per_before = T(1) / before, per_after = T(1) / after, per_span = T(1) / (before + after);
+    const T per_before = T(1) / before, per_after = T(1) / after,
+            per_span = T(1) / (before + after);
 #pragma omp simd
     for (int b = 0; b < kWidth; ++b) {
-      const T rising = (last[b] - middle[b]) * per_after, risen = (middle[b] - first[b]) * per_before;
+      const T rising = (last[b] - middle[b]) * per_after,
+              risen = (middle[b] - first[b]) * per_before;
       curve[b] = (rising - risen) * per_span, step[b] = rising - curve[b] * after;
       angle[b] = phase + rate * middle[b];
       angle[kWidth + b] = rate * step[b], angle[2 * kWidth + b] = rate * curve[b];

@@ -30,7 +30,8 @@ class Table {
   void read(Complex<T>* profile, const Located<T>& at, int pixels, Pixels<T>& sums) {
     const Span span = cover(at, pixels);
     if (span.dense) {
-      expand(window(profile, span.first, span.bins), ceil_div(span.bins, kUnroll) * kUnroll, rows());
+      expand(window(profile, span.first, span.bins), ceil_div(span.bins, kUnroll) * kUnroll,
+             rows());
     } else {
       for (int n = 0; n < pixels; ++n)
         expand<1>(window(profile, first_tap(at, at.offset[n]), 1), 1, rows() + n * kTableRow);
@@ -52,7 +53,8 @@ class Table {
     for (int n = 0; n < pixels; ++n) {
       const int64_t first = first_tap(at, at.offset[n]);
       for (int tap = 0; tap < taps_; ++tap)
-        profile[modulo(first + tap, period_)] += total(dot(rows() + n * kTableRow, tap, Vector<T>{}));
+        profile[modulo(first + tap, period_)] +=
+            total(dot(rows() + n * kTableRow, tap, Vector<T>{}));
     }
   }
 
@@ -60,7 +62,8 @@ class Table {
   void prefetch(const Complex<T>* profile, const Located<T>& at) const {
     const int64_t first = first_tap(at, at.low);
     const int64_t count = std::min<int64_t>((at.high >> 4) - (at.low >> 4) + 2 * taps_, 128);
-    for (int64_t n = 0; n < count; n += 64 / sizeof *profile) __builtin_prefetch(profile + first + n);
+    for (int64_t n = 0; n < count; n += 64 / sizeof *profile)
+      __builtin_prefetch(profile + first + n);
   }
 
  private:
@@ -87,7 +90,8 @@ class Table {
     const int64_t low = at.low >> 4, bins = (at.high >> 4) - low + 1;
     if (bins <= std::max(2 * pixels, 256))
       return {true, first_tap(at, at.low), bins, rows() - low * kTableRow, at.offset};
-    for (int n = 0; n < pixels; ++n) own_rows_[n] = n * kTableRow + (at.offset[n] & (kTableRow - 1));
+    for (int n = 0; n < pixels; ++n)
+      own_rows_[n] = n * kTableRow + (at.offset[n] & (kTableRow - 1));
     return {false, 0, pixels, rows(), own_rows_};
   }
 
@@ -136,7 +140,8 @@ class Table {
       Vector<T> sums[kUnroll] = {};
       for (int tap = 0; tap < taps_; ++tap)
 #pragma GCC unroll 8
-        for (int u = 0; u < kUnroll; ++u) sums[u] = dot(rows() + (b + u - tap) * kTableRow, tap, sums[u]);
+        for (int u = 0; u < kUnroll; ++u)
+          sums[u] = dot(rows() + (b + u - tap) * kTableRow, tap, sums[u]);
 #pragma GCC unroll 8
       for (int u = 0; u < kUnroll; ++u) {
         profile[bin] += total(sums[u]);
@@ -151,7 +156,8 @@ class Table {
     Vector<T> sum = gather_quads(base + 4 * (Quads - 1), offset + Lane);
 #pragma GCC unroll 4
     for (int q = Quads - 2; q >= 0; --q)
-      sum = sum * shuffle<Lane, Lane, Lane, Lane>(square) + gather_quads(base + 4 * q, offset + Lane);
+      sum =
+          sum * shuffle<Lane, Lane, Lane, Lane>(square) + gather_quads(base + 4 * q, offset + Lane);
     return sum;
   }
 
@@ -180,7 +186,8 @@ class Table {
   }
 
   template <int Quads, int Lane>
-  static TORCHSAR_INLINE void powers(T* base, const int32_t* offset, Vector<T> value, Vector<T> square) {
+  static TORCHSAR_INLINE void powers(T* base, const int32_t* offset, Vector<T> value,
+                                     Vector<T> square) {
 #pragma GCC unroll 4
     for (int q = 0; q < Quads; ++q, value *= shuffle<Lane, Lane, Lane, Lane>(square))
       scatter_quads(base + 4 * q, offset + Lane, value);

@@ -18,7 +18,9 @@ from torchsar.geometry import LIGHT_SPEED
 _ELEMENTS = 1 << 21  # in the largest temporary
 
 
-def pad(source: Tensor, target: Tensor, gain: Tensor | None, weights: Tensor, adjoint: bool) -> None:
+def pad(
+    source: Tensor, target: Tensor, gain: Tensor | None, weights: Tensor, adjoint: bool
+) -> None:
     """Weight each pulse and zero-pad it, with sample `count // 2` first and wrapping round."""
     count, length = len(weights), (source if adjoint else target).shape[-1]
     slots = (torch.arange(count, device=source.device) - count // 2) % length
@@ -38,7 +40,7 @@ def cut(
     taper: Tensor,
     adjoint: bool,
 ) -> None:
-    """Take the bins about `center` from each parent's profile, in FFT order; taper and turn them."""
+    """Take the bins about `center` from the parent's profile in FFT order; taper and turn them."""
     count, (_, _, pulses, period) = len(taper), (target if adjoint else source).shape
     offsets = (torch.arange(count, device=source.device) + count // 2) % count - count // 2
     pulse = torch.arange(pulses, device=source.device)[:, None]
@@ -84,7 +86,9 @@ def decimate(
 def backproject(source: Tensor, target: Tensor, *tables_and_adjoint: Tensor) -> None:
     """Add to each pixel its node's profiles, read at its range and turned by the carrier."""
     *tables, adjoint = tables_and_adjoint
-    for read in _reads(target if adjoint else source, (source if adjoint else target).shape[2], *tables):
+    for read in _reads(
+        target if adjoint else source, (source if adjoint else target).shape[2], *tables
+    ):
         if adjoint:
             _add_at(target, read.bins, source[:, *read.pixels, None, None] * read.weights.conj())
         else:
@@ -117,7 +121,9 @@ def rotate(source: Tensor, target: Tensor, phase: Tensor, slope: Tensor) -> None
     run = max(1, _ELEMENTS // count)
     for start in range(0, len(source), run):
         rows = slice(start, start + run)
-        target[rows] = source[rows] * _phasor(phase[rows, None] + slope[rows, None] * columns, source)
+        target[rows] = source[rows] * _phasor(
+            phase[rows, None] + slope[rows, None] * columns, source
+        )
 
 
 class _Read(NamedTuple):
@@ -184,5 +190,7 @@ def _phasor(turns: Tensor, like: Tensor) -> Tensor:
 
 def _add_at(target: Tensor, index: tuple[Tensor, ...], values: Tensor) -> None:
     """`target[:, *index] += values`, where indices may repeat."""
-    layer = torch.arange(len(target), device=target.device).view(-1, *[1] * max(i.ndim for i in index))
+    layer = torch.arange(len(target), device=target.device).view(
+        -1, *[1] * max(i.ndim for i in index)
+    )
     target.index_put_((layer, *index), values, accumulate=True)

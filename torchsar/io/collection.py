@@ -18,7 +18,9 @@ class Collection:
     geometry: Geometry
 
     def __getitem__(self, pulses: slice | Values) -> Collection:
-        return Collection(self.samples[self.geometry._indices(pulses)], self.geometry.select(pulses))
+        return Collection(
+            self.samples[self.geometry._indices(pulses)], self.geometry.select(pulses)
+        )
 
     def __repr__(self) -> str:
         return f"Collection({self.geometry}, {self.samples.dtype})"

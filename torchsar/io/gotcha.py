@@ -40,7 +40,9 @@ def read_gotcha(source: Source | Iterable[Source], *, autofocus: bool = False) -
         autofocus: apply the range and phase corrections that the files carry.
     """
     sources = [source] if isinstance(source, str | PathLike) else list(source)
-    files = [_read(path, autofocus) for entry in sources for path in _find(Path(entry).expanduser())]
+    files = [
+        _read(path, autofocus) for entry in sources for path in _find(Path(entry).expanduser())
+    ]
     if not files:
         raise ValueError("source is empty: give a GOTCHA .mat file or a folder of them")
 
@@ -52,15 +54,23 @@ def read_gotcha(source: Source | Iterable[Source], *, autofocus: bool = False) -
         if len(file.frequencies) != count or not np.allclose(
             file.frequencies, start + step * np.arange(count), rtol=0, atol=0.02 * abs(step)
         ):
-            problem = "are not evenly spaced" if file is first else f"differ from those of {first.path.name}"
+            problem = (
+                "are not evenly spaced"
+                if file is first
+                else f"differ from those of {first.path.name}"
+            )
             raise ValueError(f"{file.path}: its frequencies {problem}")
         if (twin := seen.setdefault(file.positions.tobytes(), file.path)) is not file.path:
-            raise ValueError(f"{file.path} holds the same pulses as {twin.name}: give only one of them")
+            raise ValueError(
+                f"{file.path} holds the same pulses as {twin.name}: give only one of them"
+            )
 
     positions = np.concatenate([file.positions for file in files])
     reference = np.concatenate([file.reference for file in files])
     samples = torch.from_numpy(np.concatenate([file.samples for file in files]))
-    return Collection(samples.contiguous(), Geometry(positions, start, step, count, reference_range=reference))
+    return Collection(
+        samples.contiguous(), Geometry(positions, start, step, count, reference_range=reference)
+    )
 
 
 def _find(path: Path) -> list[Path]:
@@ -68,7 +78,9 @@ def _find(path: Path) -> list[Path]:
         raise FileNotFoundError(f"{path}: no such file or folder")
     if not path.is_dir():
         return [path]
-    paths = sorted(p for p in path.iterdir() if p.suffix.lower() == ".mat" and not p.name.startswith("."))
+    paths = sorted(
+        p for p in path.iterdir() if p.suffix.lower() == ".mat" and not p.name.startswith(".")
+    )
     if not paths:
         raise ValueError(f"{path} has no .mat files: give the folder of one pass and polarization")
     for kind, pattern in _LABELS.items():
@@ -85,20 +97,27 @@ def _read(path: Path, autofocus: bool) -> _File:
         try:
             contents = loadmat(stream, simplify_cells=True, variable_names=["data"])
         except Exception as error:  # scipy raises a dozen kinds, depending on where a file breaks
-            raise ValueError(f"{path} is not a whole MATLAB file of version 7 or older: {error}") from error
+            raise ValueError(
+                f"{path} is not a whole MATLAB file of version 7 or older: {error}"
+            ) from error
     try:
         data = contents["data"]
         frequencies = np.ravel(data["freq"]).astype(float)
         positions = np.stack([np.ravel(data[axis]) for axis in "xyz"], -1).astype(float)
         samples, shape = np.asarray(data["fp"], np.complex64), (len(frequencies), len(positions))
         if samples.shape != tuple(size for size in shape if size != 1) or len(frequencies) < 2:
-            raise ValueError(f"fp is {list(samples.shape)}, not frequencies by pulses, {list(shape)}")
+            raise ValueError(
+                f"fp is {list(samples.shape)}, not frequencies by pulses, {list(shape)}"
+            )
         samples = samples.reshape(shape).T
         # The stored r0 is off by up to 0.74 mm, so it serves only with its corrections.
         reference = np.linalg.norm(positions, axis=-1)
         if autofocus:
             reference = np.ravel(data["r0"]).astype(float) + np.ravel(data["af"]["r_correct"])
-            samples = samples * np.exp(1j * np.ravel(data["af"]["ph_correct"])).astype(np.complex64)[:, None]
+            samples = (
+                samples
+                * np.exp(1j * np.ravel(data["af"]["ph_correct"])).astype(np.complex64)[:, None]
+            )
     except KeyError as error:
         raise ValueError(f"{path} is not a GOTCHA file: it has no field {error}") from error
     except (TypeError, ValueError, IndexError) as error:

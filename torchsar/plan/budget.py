@@ -29,20 +29,18 @@ class Budget:
         floor = math.hypot(_ROUNDING[dtype], 1.5 * phase)
         least = 1.15 * floor / _RESERVE
         if not tolerance >= least:
-            cure = (
-                "pass complex128 samples"
-                if _ROUNDING[dtype] > 1.5 * phase and dtype == torch.complex64
-                else f"float64 cannot place a point {far:.3g} m away more finely at this wavelength"
-            )
+            cure = f"float64 cannot place a point {far:.3g} m away more finely at this wavelength"
+            if dtype == torch.complex64 and _ROUNDING[dtype] > 1.5 * phase:
+                cure = "complex128 samples go further"
             raise ValueError(
-                f"tolerance {tolerance:.3g} is out of reach in {dtype}, where the least is "
-                f"{least * 1.05:.2g}: loosen it, or {cure}".replace(", or float64", ", since float64")
+                f"tolerance {tolerance:.3g} is out of reach in {dtype}: loosen it to "
+                f"{least * 1.05:.2g} or more ({cure})"
             )
         return cls(math.sqrt((_RESERVE * tolerance) ** 2 - floor**2), floor, floor / 2)
 
     @property
     def phase(self) -> float:
-        """For the last stage's range arithmetic. Past 2e-4, more would buy no speed."""
+        """For the last stage's range arithmetic, whose quick methods need about 6e-5."""
         return min(0.7 * self.total, max(0.3 * self.total, 6e-5), 2e-3)
 
     def level(self, levels: int, spent: float = 0.0) -> float:

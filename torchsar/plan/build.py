@@ -25,7 +25,12 @@ class Builder:
     """Holds the state of the newest level's nodes, starting from the root."""
 
     def __init__(
-        self, estimates: Estimates, budget: Budget, window: Weights, real: torch.dtype, device: torch.device
+        self,
+        estimates: Estimates,
+        budget: Budget,
+        window: Weights,
+        real: torch.dtype,
+        device: torch.device,
     ) -> None:
         self.estimates, self.budget, self.real, self.device = estimates, budget, real, device
         self.tiling, self.pulses = estimates.tiling, estimates.pulses
@@ -46,7 +51,9 @@ class Builder:
         if budget < decimation.LEAST_BUDGET:
             return False
         amplification = self.amplification
-        level = self._gate(tiles, budget) if step.taps == GATE else self._decimate(tiles, budget, step)
+        level = (
+            self._gate(tiles, budget) if step.taps == GATE else self._decimate(tiles, budget, step)
+        )
         if level is None:
             return False
         self.levels.append(level)
@@ -55,14 +62,22 @@ class Builder:
         return True
 
     def finish(self) -> Plan:
-        estimates, pulses, tiles, pixels = self.estimates, self.pulses, self.tiles, self.tiling.pixels
+        estimates, pulses, tiles, pixels = (
+            self.estimates,
+            self.pulses,
+            self.tiles,
+            self.tiling.pixels,
+        )
         budget = self.budget.read(self.spent) / self.amplification
         blocks, bins, area = (
-            float(figure[0]) for figure in estimates.blocks(len(tiles), *np.array([tiles.largest], float).T)
+            float(figure[0])
+            for figure in estimates.blocks(len(tiles), *np.array([tiles.largest], float).T)
         )
         choice = readout.choose(budget, pulses.count, len(tiles), bins, blocks, area)
         reader = readout.design(choice, pulses.count, budget, self.window.frequencies**2)
-        per_pulse = len(tiles) * costs.transform(reader.length) + estimates.last_cost(choice, blocks, bins, area)
+        per_pulse = len(tiles) * costs.transform(reader.length) + estimates.last_cost(
+            choice, blocks, bins, area
+        )
         field = None if pixels.field is None else torch.from_numpy(pixels.field).to(self.device)
         last = Backproject(
             compress=self._compress(reader.length, reader.weights),
@@ -80,7 +95,9 @@ class Builder:
             error=reader.error,
             cost=float(costs.LEVEL + len(pulses) * per_pulse) / 1e9,
         )
-        error = math.hypot(self.spent, reader.error * self.amplification, self.budget.phase, self.budget.floor)
+        error = math.hypot(
+            self.spent, reader.error * self.amplification, self.budget.phase, self.budget.floor
+        )
         shape = pixels.shape[::-1] if self.tiling.transposed else pixels.shape
         samples = len(estimates.pulses), estimates.pulses.count
         return Plan(samples, shape, self.tiling.transposed, tuple(self.levels), last, error)
@@ -90,7 +107,9 @@ class Builder:
         compress = self._compress(strips.length, np.ones(self.pulses.count))
         self.pulses = strips.children
         self.unapplied = Weights(None, np.ones(self.pulses.count))
-        cost = costs.gate(len(self.tiles), len(tiles), len(self.pulses), strips.length, self.pulses.count)
+        cost = costs.gate(
+            len(self.tiles), len(tiles), len(self.pulses), strips.length, self.pulses.count
+        )
         return Gate(
             **self._level(tiles, strips.error, cost),
             compress=compress,
@@ -102,11 +121,15 @@ class Builder:
     def _decimate(self, tiles: Tiles, budget: float, step: Step) -> Decimate | None:
         if self.order is None:
             self.order, self.arc = self.pulses.order[0], self.estimates.arc
-            gain = np.ones((1, len(self.pulses))) if self.window.pulses is None else self.window.pulses
+            gain = (
+                np.ones((1, len(self.pulses))) if self.window.pulses is None else self.window.pulses
+            )
             # A window may stress some pulses, but the rest must be right too.
             self.power = np.maximum(_shares((gain**2).mean(0)[self.order]), 0.5 / len(self.pulses))
         pulses, hulls = self.pulses.select(self.order), self.tiling.hulls(tiles)
-        found = decimation.design(pulses, self.arc, _shares(self.power), hulls, step.taps, budget, step.sway)
+        found = decimation.design(
+            pulses, self.arc, _shares(self.power), hulls, step.taps, budget, step.sway
+        )
         if found is None:
             return None
 
@@ -116,7 +139,9 @@ class Builder:
         taps = found.weights.shape[1]
         self.pulses = replace(pulses, reference=ranges).select(found.kept)
         level = Decimate(
-            **self._level(tiles, found.error, costs.decimate(len(tiles), len(pulses), pulses.count, taps)),
+            **self._level(
+                tiles, found.error, costs.decimate(len(tiles), len(pulses), pulses.count, taps)
+            ),
             gain=self._gain(),
             phase=self._table(phase - np.rint(phase)),
             slope=self._table(delay * pulses.step[hulls.item]),
@@ -142,7 +167,9 @@ class Builder:
         }
 
     def _compress(self, length: int, weights: Array) -> Compress:
-        return Compress(length, self._table(weights * self.unapplied.frequencies, self.real), self._gain())
+        return Compress(
+            length, self._table(weights * self.unapplied.frequencies, self.real), self._gain()
+        )
 
     def _gain(self) -> Tensor | None:
         return None if self.unapplied.pulses is None else self._table(self.unapplied.pulses)

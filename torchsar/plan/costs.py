@@ -33,7 +33,9 @@ def transform(length: Number) -> Array:
 
 
 def gate(parents: Number, children: Number, pulses: Number, length: Number, strip: Number) -> Array:
-    return LEVEL + pulses * (parents * transform(length) + children * (transform(strip) + 0.4 * strip))
+    return LEVEL + pulses * (
+        parents * transform(length) + children * (transform(strip) + 0.4 * strip)
+    )
 
 
 def decimate(children: Number, pulses: Number, frequencies: Number, taps: Number) -> Array:

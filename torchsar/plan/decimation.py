@@ -109,7 +109,9 @@ def _probe_histories(pulses: Pulses, hulls: Hulls, cycles: Array, corners: Array
     rng = np.random.default_rng(0)
     # Each item of a batch has its own track, so each is probed.
     ranked = np.argsort(-cycles)
-    worst = np.union1d(ranked[: _PROBE_TILES // 2], ranked[np.unique(hulls.item[ranked], return_index=True)[1]])
+    worst = np.union1d(
+        ranked[: _PROBE_TILES // 2], ranked[np.unique(hulls.item[ranked], return_index=True)[1]]
+    )
     tiles = np.append(worst, rng.integers(len(cycles), size=_PROBE_TILES // 2))
     item = hulls.item[tiles]
     places = rng.uniform(-1, 1, (len(tiles), _PROBES, hulls.edges.shape[1]))

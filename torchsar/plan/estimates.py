@@ -30,7 +30,9 @@ class Estimates:
         self.landmarks = tiling.pixels.points(*tiling.pixels.landmarks())
         self._items = np.unique(np.linspace(0, len(self.landmarks) - 1, 6).astype(int))
         few = pulses.select(pulses.spread(9))
-        self._range_rates = np.abs(self._rates(few)).swapaxes(2, 3).reshape(-1, tiling.directions.shape[1])
+        self._range_rates = (
+            np.abs(self._rates(few)).swapaxes(2, 3).reshape(-1, tiling.directions.shape[1])
+        )
         self.cells_per_metre = 2 / LIGHT_SPEED * pulses.count * float(np.abs(pulses.step).max())
 
         # The tallest block that keeps the kernel on its range series, by the kernel's own rule.
@@ -51,7 +53,7 @@ class Estimates:
         return (self._doppler_rates @ sizes).max(0, initial=0)
 
     def sway(self, sizes: Array, budget: float) -> Array:
-        """The cycles to add so that what is left of the track's sway and jitter meets the budget."""
+        """The cycles to add so that the rest of the track's sway and jitter meets the budget."""
         cycles, tails = self._sway_spectrum
         left = (2 * np.pi) ** 2 * tails @ sizes**2 / 6
         return np.append(2 * cycles, np.inf)[(left > budget**2).sum(0)]
@@ -63,9 +65,9 @@ class Estimates:
         sizes = self.tiling.sizes(rows / across, np.minimum(columns, BLOCK_COLUMNS))
         pixels = len(self.landmarks) * self.tiling.rows * self.tiling.strips * BLOCK_COLUMNS
         blocks = np.minimum(tiles * across * strips, 1.2 * pixels / (rows / across * BLOCK_COLUMNS))
-        return blocks, self.span(sizes) * self.cells_per_metre, pixels * (1 + 0 * rows)
+        return blocks, self.span(sizes) * self.cells_per_metre, np.full_like(blocks, pixels)
 
-    def last_cost(self, choice: Choice, blocks: Array, bins: Array, pixels: Array) -> Array:
+    def last_cost(self, choice: Choice, blocks: Number, bins: Number, pixels: Number) -> Array:
         """Per pulse, apart from the transforms."""
         table = blocks * costs.block(bins * choice.padding, choice.taps)
         return table + pixels * costs.pair(choice.terms, self.series)
@@ -103,7 +105,9 @@ class Estimates:
         turns = self._turns(np.arange(total), slice(4, 5))[:, 0]
         signals = turns.reshape(-1, total).T
         basis = chebyshev.chebvander(2 * self.arc - 1, _TREND)
-        signals = signals - basis @ np.linalg.lstsq(basis.T @ basis, basis.T @ signals, rcond=1e-12)[0]
+        signals = (
+            signals - basis @ np.linalg.lstsq(basis.T @ basis, basis.T @ signals, rcond=1e-12)[0]
+        )
         even = np.linspace(0, 1, total)
         window = np.sin(np.pi * even) ** 4
         resampled = np.stack([np.interp(even, self.arc, signal) for signal in signals.T])

@@ -45,7 +45,10 @@ def design(pulses: Pulses, hulls: Hulls, parent: Array, budget: float) -> Strips
     cells = ((far - near) * np.abs(step)).max() * 2 / LIGHT_SPEED * pulses.count
     lengths, strips = sizes(pulses.count, cells, budget, np.geomspace(0.4, 1.5, 12))
     # A strip's samples are paid for several times over in the levels below.
-    cost = costs.gate(len(pulses.reference), len(parent), 1, lengths, strips) + 12 * len(parent) * strips
+    cost = (
+        costs.gate(len(pulses.reference), len(parent), 1, lengths, strips)
+        + 12 * len(parent) * strips
+    )
     length, strip = int(lengths[cost.argmin()]), int(strips[cost.argmin()])
 
     metres_per_bin = LIGHT_SPEED / (2 * length * step)

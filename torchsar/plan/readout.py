@@ -41,7 +41,9 @@ class Readout:
     error: float
 
 
-def choose(budget: float, count: float, rows: float, bins: float, blocks: float, pairs: float) -> Choice:
+def choose(
+    budget: float, count: float, rows: float, bins: float, blocks: float, pairs: float
+) -> Choice:
     """The cheapest interpolator that should meet the budget.
 
     Args:

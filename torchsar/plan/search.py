@@ -21,7 +21,9 @@ from torchsar.scene import Array
 GATE = -1  # in place of a decimation's taps
 _TAPS = (DENSE, 8, 11, 14, 18, 24)
 _GATE_SPLITS = [(1, along) for along in (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48)]
-_DECIMATION_SPLITS = [(across, along) for across in (1, 2, 3, 4, 5, 6, 8, 12) for along in (1, 2, 3, 4)]
+_DECIMATION_SPLITS = [
+    (across, along) for across in (1, 2, 3, 4, 5, 6, 8, 12) for along in (1, 2, 3, 4)
+]
 _COUNTS = np.unique(np.outer(np.outer(2 ** np.arange(20), 3 ** np.arange(5)), [1, 5]))
 # About what a sample will cost in the next level, and in all that follow, in nanoseconds.
 _SAMPLE_NEXT, _SAMPLE_FUTURE = 6.0, 14.0
@@ -42,7 +44,7 @@ class _Plans(NamedTuple):
 
     size: Array  # index into the table of tile counts
     pulses: Array
-    count: Array  # frequencies
+    frequencies: Array
     band: Array  # as a multiple of the root's
     cost: Array
     held: Array  # samples in working memory
@@ -62,7 +64,9 @@ class Search:
         self.axes = across, along
         self.across, self.along = across.repeat(len(along)), np.tile(along, len(across))
         self.rows = np.ceil(tiling.height / self.across)
-        self.columns = np.minimum(np.ceil(tiling.strips / self.along) * costs.BLOCK_COLUMNS, tiling.columns)
+        self.columns = np.minimum(
+            np.ceil(tiling.strips / self.along) * costs.BLOCK_COLUMNS, tiling.columns
+        )
         self.tiles = tiling.count(self.across, self.along)
 
         sizes = tiling.sizes(self.rows, self.columns)
@@ -75,7 +79,9 @@ class Search:
         # The interpolator is chosen for a typical last stage: tiles of about 16 rows.
         typical = 16 * costs.BLOCK_COLUMNS
         self.choice = readout.choose(read_budget, 1024, 1 / 64, 16, 1, typical)
-        self.last = estimates.last_cost(self.choice, *estimates.blocks(self.tiles, self.rows, self.columns))
+        self.last = estimates.last_cost(
+            self.choice, *estimates.blocks(self.tiles, self.rows, self.columns)
+        )
         # Working memory may match the input, and small jobs may take 256 MB.
         self.room = max(0.9 * pulses.reference.size * pulses.count, 1 << 25)
 
@@ -93,13 +99,15 @@ class Search:
         for _ in range(_MOST_LEVELS):
             gates, filters = self._gates(rounds[-1]), self._decimations(rounds[-1], allowed)
             plans = _Plans(*map(np.concatenate, zip(gates, filters, strict=True)))
-            volume = self.tiles[plans.size] * plans.pulses * plans.count
+            volume = self.tiles[plans.size] * plans.pulses * plans.frequencies
             # Every plan still has its samples to transform and a dozen pulses to backproject.
             least = plans.cost + 1.5 * volume + self.last.min() * np.minimum(plans.pulses, 12)
             plans = plans.take((least < limit) & (plans.held <= self.room))
             if not len(plans.cost):
                 break
-            transforms = self.tiles[plans.size] * costs.transform(self.choice.padding * plans.count)
+            transforms = self.tiles[plans.size] * costs.transform(
+                self.choice.padding * plans.frequencies
+            )
             total = plans.cost + plans.pulses * (transforms + self.last[plans.size])
             if total.min() < limit:
                 limit, steps = total.min(), self._trace([*rounds, plans], int(total.argmin()))
@@ -109,7 +117,9 @@ class Search:
     def _split(self, plans: _Plans, splits: list[tuple[int, int]]) -> tuple[_Plans, Array]:
         """Each plan under each split that the table has, and the table's entry for the result."""
         index, valid = [], np.ones((len(plans.size), len(splits)), bool)
-        for axis, counts, factors in zip(self.axes, (self.across, self.along), np.array(splits).T, strict=True):
+        for axis, counts, factors in zip(
+            self.axes, (self.across, self.along), np.array(splits).T, strict=True
+        ):
             wanted = counts[plans.size, None] * factors
             index.append(np.searchsorted(axis, wanted).clip(max=len(axis) - 1))
             valid &= axis[index[-1]] == wanted
@@ -119,17 +129,17 @@ class Search:
 
     def _gates(self, plans: _Plans) -> _Plans:
         old, size = self._split(plans, _GATE_SPLITS)
-        length, strip = gating.sizes(old.count, self.cells[size] * old.band, self.budget, 0.8)
+        length, strip = gating.sizes(old.frequencies, self.cells[size] * old.band, self.budget, 0.8)
         parents, children = self.tiles[old.size], self.tiles[size]
         new = old._replace(
             size=size,
-            count=strip,
-            band=old.band * length / old.count,
+            frequencies=strip,
+            band=old.band * length / old.frequencies,
             cost=old.cost + costs.gate(parents, children, old.pulses, length, strip),
             held=old.held + children / parents * old.pulses * strip,
             taps=np.full(len(size), GATE),
         )
-        return new.take(strip < 0.9 * old.count)
+        return new.take(strip < 0.9 * old.frequencies)
 
     def _decimations(self, plans: _Plans, allowed: Array) -> _Plans:
         old, size = self._split(plans, _DECIMATION_SPLITS)
@@ -139,22 +149,30 @@ class Search:
         # More taps cost more here and leave fewer pulses for the levels below.
         work = np.minimum(np.array(_TAPS[1:])[:, None], kept[1:])
         work = np.vstack([kept[:1] - 1.5, work])
-        cost = costs.decimate(self.tiles[size], old.pulses, old.count, work)
-        samples = self.tiles[size] * old.count
-        finishing = self.tiles[size] * costs.transform(self.choice.padding * old.count) + self.last[size]
+        cost = costs.decimate(self.tiles[size], old.pulses, old.frequencies, work)
+        samples = self.tiles[size] * old.frequencies
+        finishing = (
+            self.tiles[size] * costs.transform(self.choice.padding * old.frequencies)
+            + self.last[size]
+        )
         future = kept * np.where(self.rows[size] <= _LAST_ROWS, finishing, _SAMPLE_NEXT * samples)
-        choice = np.where(kept < 0.75 * old.pulses, cost + future, np.inf).argmin(0), np.arange(len(size))
+        choice = (
+            np.where(kept < 0.75 * old.pulses, cost + future, np.inf).argmin(0),
+            np.arange(len(size)),
+        )
         return old._replace(
             size=size,
             pulses=np.rint(kept[choice]),
             cost=old.cost + cost[choice],
-            held=old.held + kept[choice] * old.count,
+            held=old.held + kept[choice] * old.frequencies,
             taps=np.array(_TAPS)[choice[0]],
         )
 
     def _promising(self, plans: _Plans) -> _Plans:
         """The best plan for each count of tiles and each kind of latest level."""
-        score = plans.cost + _SAMPLE_FUTURE * self.tiles[plans.size] * plans.pulses * plans.count
+        score = (
+            plans.cost + _SAMPLE_FUTURE * self.tiles[plans.size] * plans.pulses * plans.frequencies
+        )
         group = 2 * plans.size + (plans.taps == GATE)
         best = np.full(2 * len(self.tiles), np.inf)
         np.minimum.at(best, group, score)

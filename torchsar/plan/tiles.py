@@ -98,8 +98,12 @@ class Tiling:
             )
             low, high = np.hstack([low, least]), np.hstack([high, most])
         directions = self.directions[item]
-        center = self.pixels.lattice[item, 0] + np.einsum("tk,tkx->tx", (low + high) / 2, directions)
-        return Hulls(item, center, (high - low)[..., None] / 2 * directions, np.array(tiles.largest) < 8)
+        center = self.pixels.lattice[item, 0] + np.einsum(
+            "tk,tkx->tx", (low + high) / 2, directions
+        )
+        return Hulls(
+            item, center, (high - low)[..., None] / 2 * directions, np.array(tiles.largest) < 8
+        )
 
     def sizes(self, rows: Array, columns: Array) -> Array:
         """`[edges, n]`: about how far the worst tile of each size extends along `directions`."""
@@ -108,7 +112,11 @@ class Tiling:
             low, high = self._relief
             in_strip, per_row, total = (
                 np.fmax.reduce(change.reshape(-1, low.shape[-1]), initial=0)[:, None]
-                for change in (high - low, np.abs(np.diff(high, axis=1)), high - np.fmin.reduce(low, (1, 2), keepdims=True))
+                for change in (
+                    high - low,
+                    np.abs(np.diff(high, axis=1)),
+                    high - np.fmin.reduce(low, (1, 2), keepdims=True),
+                )
             )
             sizes += list(np.minimum(total, per_row * rows + in_strip * columns / BLOCK_COLUMNS))
         return np.stack(sizes)
@@ -147,7 +155,11 @@ class Tiling:
         origin, down, across = self.pixels.lattice.swapaxes(0, 1)[:, :, None]
         first_column = origin + np.arange(self.rows)[:, None] * down
         for j, shift in enumerate(self.shear.tolist()):
-            column = field[:, :, j] - (first_column + j * across) if self.pixels.free else field[:, :, j].copy()
+            column = (
+                field[:, :, j] - (first_column + j * across)
+                if self.pixels.free
+                else field[:, :, j].copy()
+            )
             where = np.s_[:, j // BLOCK_COLUMNS, -shift - self.top : self.rows - shift - self.top]
             np.fmin(low[where], column, out=low[where])
             np.fmax(high[where], column, out=high[where])

@@ -62,7 +62,9 @@ class ChipDataset(Dataset[Any]):
         self.spacing, self.seed, self.with_geometry = spacing, seed, with_geometry
         self.snr_db, self.phase_rms, self.position_rms = snr_db, phase_rms, position_rms
         self.dropped = dropped
-        self.former = ExactBackprojection(Grid((size, size), spacing), tolerance=1e-3, window="taylor")
+        self.former = ExactBackprojection(
+            Grid((size, size), spacing), tolerance=1e-3, window="taylor"
+        )
         self._projector = ExactBackprojection(self.former.grid, tolerance=1e-3)
 
     def __len__(self) -> int:

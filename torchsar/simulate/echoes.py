@@ -22,7 +22,11 @@ _ELEMENTS = 1 << 20  # in a temporary
 
 
 def point_targets(
-    geometry: Geometry, points: Values, amplitudes: Values = 1.0, *, dtype: torch.dtype | None = None
+    geometry: Geometry,
+    points: Values,
+    amplitudes: Values = 1.0,
+    *,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """The `[..., pulses, frequencies]` echo of scatterers that stand still.
 
@@ -50,9 +54,14 @@ def moving_targets(
         velocities: shaped like `points`, in metres a second.
         times: `[..., pulses]`, in seconds. The rest is as for `point_targets`.
     """
-    start, speed = _vectors(points, "points", geometry), _vectors(velocities, "velocities", geometry)
+    start, speed = (
+        _vectors(points, "points", geometry),
+        _vectors(velocities, "velocities", geometry),
+    )
     when = checks.ends_with(checks.real(times, "times", start.device), "times", geometry.num_pulses)
-    checks.broadcast(points=start.shape[:-1], velocities=speed.shape[:-1], times=(*when.shape[:-1], 1))
+    checks.broadcast(
+        points=start.shape[:-1], velocities=speed.shape[:-1], times=(*when.shape[:-1], 1)
+    )
     paths = start[..., None, :, :] + speed[..., None, :, :] * when[..., None, None]
     return _echo(geometry, paths, amplitudes, dtype)
 
@@ -62,9 +71,13 @@ def speckle(reflectivity: Tensor, *, generator: Generator | None = None) -> Tens
     if not isinstance(reflectivity, Tensor) or not reflectivity.is_floating_point():
         raise TypeError("reflectivity must be a real floating-point tensor: a power per pixel")
     if (values := checks.readable(reflectivity)) is not None and (values < 0).any():
-        raise ValueError("reflectivity is a power, so it must not be negative: convert from dB first")
+        raise ValueError(
+            "reflectivity is a power, so it must not be negative: convert from dB first"
+        )
     dtype = torch.promote_types(reflectivity.dtype, torch.complex64)
-    return reflectivity.sqrt() * draw(torch.randn, reflectivity.shape, dtype, reflectivity.device, generator)
+    return reflectivity.sqrt() * draw(
+        torch.randn, reflectivity.shape, dtype, reflectivity.device, generator
+    )
 
 
 def clutter(
@@ -75,7 +88,7 @@ def clutter(
     *,
     generator: Generator | None = None,
 ) -> Tensor:
-    """The echo of speckled ground with the given `[..., rows, columns]` power on the former's grid."""
+    """The echo of speckled ground with this `[..., rows, columns]` power on the former's grid."""
     return former.project(speckle(reflectivity, generator=generator), geometry, grid)
 
 
@@ -85,11 +98,15 @@ def _vectors(value: Values, name: str, geometry: Geometry) -> Tensor:
     return vectors[None] if vectors.ndim == 1 else vectors
 
 
-def _echo(geometry: Geometry, paths: Tensor, amplitudes: Values, dtype: torch.dtype | None) -> Tensor:
+def _echo(
+    geometry: Geometry, paths: Tensor, amplitudes: Values, dtype: torch.dtype | None
+) -> Tensor:
     """`paths` is `[..., pulses or 1, targets, 3]`."""
     gains, targets = checks.as_tensor(amplitudes, "amplitudes"), paths.shape[-2]
     if gains.ndim and gains.shape[-1] not in (1, targets):
-        raise ValueError(f"amplitudes must have shape [..., {targets}], one per point, not {list(gains.shape)}")
+        raise ValueError(
+            f"amplitudes must have shape [..., {targets}], one per point, not {list(gains.shape)}"
+        )
     if dtype is None:
         typed = hasattr(amplitudes, "dtype")
         dtype = torch.promote_types(gains.dtype, torch.complex64) if typed else torch.complex64
@@ -98,7 +115,9 @@ def _echo(geometry: Geometry, paths: Tensor, amplitudes: Values, dtype: torch.dt
     device = geometry.positions.device if gains.is_cpu else gains.device
     geometry, paths = geometry.to(device), paths.to(device)
     gains = gains.to(device, torch.complex128).expand(*gains.shape[:-1], targets)
-    batch = checks.broadcast(geometry=geometry.batch_shape, points=paths.shape[:-3], amplitudes=gains.shape[:-1])
+    batch = checks.broadcast(
+        geometry=geometry.batch_shape, points=paths.shape[:-3], amplitudes=gains.shape[:-1]
+    )
 
     pulses, count, items = geometry.num_pulses, geometry.num_frequencies, max(math.prod(batch), 1)
     memory.require(items * pulses * count * dtype.itemsize, device, "this phase history")
@@ -109,7 +128,9 @@ def _echo(geometry: Geometry, paths: Tensor, amplitudes: Values, dtype: torch.dt
     for rows in (slice(start, start + run) for start in range(0, pulses, run)):
         part = geometry.select(rows)
         groups = (slice(start, start + group) for start in range(0, targets, group))
-        echo[..., rows, :] = sum(_sum(part, paths[..., rows, some, :], gains[..., some]) for some in groups)
+        echo[..., rows, :] = sum(
+            _sum(part, paths[..., rows, some, :], gains[..., some]) for some in groups
+        )
     return echo
 
 
@@ -121,7 +142,9 @@ def _sum(geometry: Geometry, paths: Tensor, gains: Tensor) -> Tensor:
     count = geometry.num_frequencies
     fine = math.isqrt(count - 1) + 1
     n = torch.arange(fine, device=paths.device) * geometry.frequency_step[..., None]
-    coarse = _turn((geometry.start_frequency[..., None] + fine * n)[..., None] * angle[..., None, :])
+    coarse = _turn(
+        (geometry.start_frequency[..., None] + fine * n)[..., None] * angle[..., None, :]
+    )
     product = coarse * gains[..., None, None, :] @ _turn(angle[..., None] * n[..., None, :])
     return product.flatten(-2)[..., :count]
 

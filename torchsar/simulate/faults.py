@@ -14,7 +14,11 @@ from torchsar.simulate.draw import draw
 
 
 def smooth_noise(
-    shape: Sequence[int], rms: Values = 1.0, *, cycles: float = 4.0, generator: Generator | None = None
+    shape: Sequence[int],
+    rms: Values = 1.0,
+    *,
+    cycles: float = 4.0,
+    generator: Generator | None = None,
 ) -> Tensor:
     """Random float64 curves along the last dimension, on the device of `rms`.
 
@@ -36,7 +40,9 @@ def smooth_noise(
     return curve * size[..., None] / curve.square().mean(-1, keepdim=True).sqrt().clamp(min=1e-6)
 
 
-def add_noise(samples: Tensor, snr_db: Values, *, generator: Generator | None = None) -> tuple[Tensor, Tensor]:
+def add_noise(
+    samples: Tensor, snr_db: Values, *, generator: Generator | None = None
+) -> tuple[Tensor, Tensor]:
     """Add white thermal noise, `snr_db` below each item's mean power per sample.
 
     Returns:
@@ -44,7 +50,9 @@ def add_noise(samples: Tensor, snr_db: Values, *, generator: Generator | None = 
     """
     ratio = _per_item(samples, snr_db, "snr_db")
     power = samples.detach().abs().square().mean((-2, -1)) * 10 ** (-ratio / 10)
-    noise = draw(torch.randn, (*power.shape, *samples.shape[-2:]), samples.dtype, samples.device, generator)
+    noise = draw(
+        torch.randn, (*power.shape, *samples.shape[-2:]), samples.dtype, samples.device, generator
+    )
     noise *= power.sqrt()[..., None, None]
     return samples + noise, noise
 
@@ -79,7 +87,9 @@ def add_position_errors(
     return geometry.shifted(offset), offset
 
 
-def drop_pulses(samples: Tensor, fraction: Values, *, generator: Generator | None = None) -> tuple[Tensor, Tensor]:
+def drop_pulses(
+    samples: Tensor, fraction: Values, *, generator: Generator | None = None
+) -> tuple[Tensor, Tensor]:
     """Zero a random `fraction` of each item's pulses, to the nearest pulse.
 
     Returns:

@@ -29,7 +29,12 @@ def straight_track(
 ) -> Tensor:
     """Level flight that passes `ground_range` from the scene. A positive squint looks ahead."""
     along, (span, side, height, ahead, turn) = _parameters(
-        pulses, length=length, ground_range=ground_range, altitude=altitude, squint=squint, heading=heading
+        pulses,
+        length=length,
+        ground_range=ground_range,
+        altitude=altitude,
+        squint=squint,
+        heading=heading,
     )
     return _turned(along * span - side * ahead.tan(), -side, height, turn)
 
@@ -66,8 +71,10 @@ def orbital_track(
     return _turned(x, -rest * tilt.sin(), rest * tilt.cos() - EARTH_RADIUS, turn)
 
 
-def sway(track: Values, rms: Values, *, cycles: float = 4.0, generator: Generator | None = None) -> Tensor:
-    """The track, wandering by `rms` in each of x, y and z, about `cycles` times along its length."""
+def sway(
+    track: Values, rms: Values, *, cycles: float = 4.0, generator: Generator | None = None
+) -> Tensor:
+    """The track, wandering by `rms` in each of x, y and z, about `cycles` times on its way."""
     positions = checks.ends_with(checks.real(track, "track"), "track", "pulses", 3)
     size = checks.real(rms, "rms", positions.device)
     batch = checks.broadcast(track=positions.shape[:-2], rms=size.shape)
@@ -76,7 +83,7 @@ def sway(track: Values, rms: Values, *, cycles: float = 4.0, generator: Generato
 
 
 def _parameters(pulses: int, **given: Values) -> tuple[Tensor, list[Tensor]]:
-    """Each pulse's place from -1/2 to 1/2, at the middle of its share, and `[..., 1]` parameters."""
+    """Each pulse's place between -1/2 and 1/2, and the parameters as `[..., 1]` tensors."""
     devices = [value.device for value in given.values() if isinstance(value, Tensor)]
     device = next((d for d in devices if d.type != "cpu"), None)
     values = {name: checks.real(value, name, device) for name, value in given.items()}
