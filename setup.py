@@ -1,8 +1,9 @@
 """Builds the native ops. Everything else about the package is in pyproject.toml.
 
-CXXFLAGS and LDFLAGS add to the flags here; .ci/run uses them for the sanitized build.
+TORCHSAR_CXXFLAGS adds to the flags here; .ci/run uses it for the sanitized builds.
 """
 
+import os
 from pathlib import Path
 
 from setuptools import setup
@@ -23,6 +24,7 @@ FLAGS = [
     # The stable ABI of torch 2.9: one build serves that release and every later one.
     "-DTORCH_TARGET_VERSION=0x0209000000000000",
 ]
+EXTRA = os.environ.get("TORCHSAR_CXXFLAGS", "").split()
 
 
 def files(pattern: str) -> list[str]:
@@ -36,8 +38,8 @@ setup(
             files("*.cpp"),
             depends=files("*.h"),
             py_limited_api=True,
-            extra_compile_args={"cxx": FLAGS},
-            extra_link_args=["-fopenmp"],
+            extra_compile_args={"cxx": FLAGS + EXTRA},
+            extra_link_args=["-fopenmp", *EXTRA],
         )
     ],
     cmdclass={"build_ext": BuildExtension},

@@ -1,0 +1,18 @@
+"""The Python examples of each page run, in order, and their own assertions hold."""
+
+import re
+from pathlib import Path
+
+import pytest
+from matplotlib import pyplot
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/formers.md", "docs/training.md"])
+def test_examples_run(page):
+    examples, names = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
+    for example in examples:
+        exec(example, names)
+    pyplot.close("all")
+    assert names["image"].isfinite().all()
