@@ -24,6 +24,7 @@ STABLE_TORCH_LIBRARY(torchsar, m) {
       "int block_rows, float phase_error) -> ()");
   m.def("rotate(Tensor source, Tensor(a!) target, Tensor phase, Tensor slope) -> ()");
 
+  m.def("use_huge_pages(Tensor(a!) fresh) -> ()");
   m.def("simd_levels() -> int");
   m.def("select_simd(int level) -> int");
 }

@@ -92,3 +92,16 @@ def test_a_batch_is_one_native_call():
     with torch.profiler.profile() as profile:
         former(white(items[0], 16))
     assert [event.name for event in profile.events()].count("torchsar::backproject") == 1
+
+
+def test_items_with_their_own_dropped_pulses_still_factorize():
+    base, rng = SMALL["orbit"](), np.random.default_rng(0)
+    items = [
+        replace(base, positions=base.positions[np.sort(rng.permutation(474)[:450])])
+        for _ in range(3)
+    ]
+    former = FactorizedBackprojection(*stacked(items))
+    x, y = white(items[0], 2, 3), noise(2, 3, *base.shape)
+    assert former.plan().last.reference.shape[1] < 50
+    assert max(map(image_error, items, x[1], former(x)[1])) < 3e-4
+    assert adjoint_gap(x, former(x), y, former.project(y)) < 1e-5

@@ -1,8 +1,11 @@
 """torch.compile, and the custom ops that it sees."""
 
+import gc
+
 import pytest
 import torch
 from cases import FORMERS, SMALL, noise, relative_error, tiny, white
+from torch.autograd import forward_ad
 
 import torchsar
 from torchsar import ExactBackprojection, FactorizedBackprojection, Geometry, Grid
@@ -95,3 +98,64 @@ def test_opcheck(adjoint):
         ),
     ]
     assert {result for report in reports for result in report.values()} == {"SUCCESS"}
+
+
+def test_transforms_inside_a_compiled_function_are_right_or_raise():
+    former, (x, v) = ExactBackprojection(SCENE.grid(), SCENE.geometry()), white(SCENE, 2)
+
+    def model(samples):
+        band = {"center_frequency": 9.6e9, "frequency_step": 3e7}
+        return former(torchsar.bulk_motion_compensation(samples, torch.ones(20), **band))
+
+    def dual(samples):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(model(forward_ad.make_dual(samples, v))).tangent
+
+    for function in (
+        dual,
+        lambda s: torch.func.jvp(model, (s,), (v,))[1],
+        torch.func.grad(lambda s: model(s).abs().sum()),
+        lambda s: torch.vmap(former)(s[None]),
+    ):
+        torch.compiler.reset()
+        assert relative_error(torch.compile(function, backend="aot_eager")(x), function(x)) < 1e-6
+        torch.compiler.reset()
+        with pytest.raises(torch._dynamo.exc.Unsupported):
+            torch.compile(function, backend="aot_eager", fullgraph=True)(x)
+
+
+@pytest.mark.parametrize("number", [int, float, lambda hertz: [hertz]])
+def test_frequencies_keep_their_digits_when_they_become_dynamic(number):
+    former, x, track = ExactBackprojection(SCENE.grid()), white(SCENE), SCENE.geometry().positions
+
+    def form(start):
+        return former(x, Geometry(track, start, 3e7, 17))
+
+    compiled = torch.compile(form, fullgraph=True, backend="aot_eager")
+    for hertz in (9_500_000_001, 9_600_000_333, 9_700_000_555):
+        assert torch.equal(compiled(number(hertz)), form(number(hertz)))
+
+
+def test_a_compiled_backward_pass_outlives_its_former():
+    former, x = ExactBackprojection(SCENE.grid(), SCENE.geometry()), white(SCENE).requires_grad_()
+    expected = former.project(y := noise(9, 11))
+    image = torch.compile(lambda f, s: f(s), fullgraph=True, backend="aot_eager")(former, x)
+    del former
+    gc.collect()
+    image.backward(y)
+    assert torch.equal(x.grad, expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_other_tracers_record_large_results_and_changing_geometry():
+    former, (x, v) = (
+        ExactBackprojection(Grid((1100, 1000), 0.001), SCENE.geometry()),
+        white(SCENE, 2, 4),
+    )
+    assert torch.equal(torch.func.linearize(former, x)[1](v), former(v))
+
+    def form(samples, offset):
+        return former(samples, SCENE.geometry().shifted(offset))
+
+    traced = torch.jit.trace(form, (x, torch.zeros(3)), check_trace=False)
+    assert torch.equal(traced(v, torch.ones(3)), form(v, torch.ones(3)))

@@ -196,7 +196,12 @@ def test_what_is_unsupported_raises():
         slope.square().sum().backward()
     carrier = torch.tensor(9e9, dtype=torch.float64, requires_grad=True)
     with pytest.raises(NotImplementedError, match="start_frequency"):
-        former(x, Geometry(SCENE.positions, carrier, 1e6, 17))
+        power(former(x, Geometry(SCENE.positions, carrier, 1e6, 17))).backward()
+    mapped = func.vmap(lambda start: former(x, Geometry(SCENE.positions, start, 1e6, 17)))
+    with pytest.raises(NotImplementedError, match="start_frequency"):
+        power(mapped(carrier[None])).backward()
+    with pytest.raises(ValueError, match="need reference_range"):
+        func.vmap(lambda track: Geometry(track, 9e9, 1e6, 17).positions)(leaf[None] + 1e3)
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -82,6 +82,8 @@ def test_clutter_is_speckle_with_the_map_as_its_mean():
     assert bright.std() / bright.mean() == pytest.approx(1, abs=0.1)
     with pytest.raises(ValueError, match="negative"):
         simulate.speckle(-power)
+    shadow = torch.tensor([0.0, 1.0], requires_grad=True)
+    assert torch.autograd.grad(simulate.speckle(shadow).real.sum(), shadow)[0].isfinite().all()
 
 
 def test_noise_has_the_stated_snr_for_each_item():

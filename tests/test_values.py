@@ -120,6 +120,10 @@ def test_suspicious_units_warn():
         geometry(start_frequency=9.6, frequency_step=1e-3)
     with pytest.warns(SamplingWarning, match="positions came as torch.float32"):
         geometry(positions=scenes.orbit(500).positions.astype(np.float32))
+    with pytest.warns(SamplingWarning, match="looks like GHz"):
+        geometry(frequency_step=1e-3)
+    with pytest.warns(SamplingWarning, match="points came as torch.float32"):
+        Grid.from_points(torch.full((1, 1, 3), 6e6))
     assert geometry(positions=torch.tensor(TRACK / 10).float()).positions.dtype == torch.float64
 
 
@@ -182,3 +186,11 @@ def test_values_collate():
     assert pulses.batch_shape == grids.batch_shape == (2,)
     assert torch.equal(pulses.frequencies()[1], other.frequencies())
     assert torch.equal(grids.points()[0], GRID.points())
+
+
+def test_a_detached_value_stops_following_its_parameter():
+    heights = torch.zeros(2, 2, dtype=torch.float64, requires_grad=True)
+    grid = Grid((2, 2), 1, heights=heights).detach()
+    with torch.no_grad():
+        heights += 1
+    assert not grid.heights.any()

@@ -35,12 +35,14 @@ def as_tensor(value: Values, name: str) -> Tensor:
     """`value` as a tensor of its own dtype. Python's numbers keep their float64."""
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, float):
+    if isinstance(value, int | float) and not isinstance(value, bool):
         return torch.tensor(value, dtype=torch.float64, device="cpu")
     try:
         if isinstance(value, list | tuple) and any(isinstance(part, Tensor) for part in value):
             parts = [as_tensor(part, name) for part in value]
             return torch.stack(parts)  # keeps their gradients
+        if isinstance(value, list | tuple) and torch.compiler.is_compiling():
+            return torch.tensor(value, dtype=torch.float64)  # NumPy, traced, would give 32 bits
         array = np.asarray(value)
         if not torch.compiler.is_compiling():
             array = np.array(array, array.dtype.newbyteorder("="), order="C")
@@ -76,6 +78,20 @@ def real(
             "drop or fill those entries"
         )
     return tensor
+
+
+def warn_if_coarse(value: Values, name: str, wavelength: float) -> bool:
+    """Warn of lengths whose dtype has already rounded away their phase."""
+    values = readable(as_tensor(value, name))
+    if values is None or not values.is_floating_point() or values.dtype == torch.float64:
+        return False
+    spacing = torch.finfo(values.dtype).eps * (values.abs().max().item() if values.numel() else 0)
+    if spacing > wavelength / 16:
+        warn(
+            f"{name} came as {values.dtype}, which rounds to about {spacing:.2g} m here: too "
+            f"coarse for a wavelength of {wavelength:.2g} m. Use float64 from the start"
+        )
+    return spacing > wavelength / 16
 
 
 def nonzero(tensor: Tensor, name: str) -> Tensor:

@@ -5,7 +5,7 @@ Planning and the walk of the tree happen inside the op, so a graph does not grow
 
 from __future__ import annotations
 
-import itertools
+import secrets
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -20,20 +20,26 @@ from torchsar.scene import Scene
 
 # A graph cannot hold a Python object, so the ops find a former's settings or plans by a number.
 _REGISTRY: weakref.WeakValueDictionary[int, Call | Settings] = weakref.WeakValueDictionary()
-_HANDLES = itertools.count()
 
 
 def register(owner: Call | Settings) -> Tensor:
-    """A handle for `form`, good while `owner` lives. As a tensor, it lets formers share a graph."""
-    handle = next(_HANDLES)
-    _REGISTRY[handle] = owner
-    return torch.tensor(handle, device="cpu")
+    """A handle for `form`, which keeps `owner` alive. As a tensor, it lets formers share a graph.
+
+    It is random, so that a graph loaded in another process can never find some other former.
+    """
+    number = secrets.randbits(63)
+    _REGISTRY[number] = owner
+    handle = torch.tensor(number, device="cpu")
+    vars(handle.untyped_storage())["owner"] = owner
+    return handle
 
 
 def _call(handle: Tensor, count: int, shape: Sequence[int]) -> Call:
     owner = _REGISTRY.get(int(handle))
     if owner is None:
-        raise RuntimeError("the former that this graph was compiled from no longer exists")
+        raise RuntimeError(
+            "this graph's former is not in this process: pickle the model, and compile it here"
+        )
     return owner if isinstance(owner, Call) else Call(owner, count, (shape[0], shape[1]))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -25,21 +25,27 @@ _LARGEST_BATCH = 4  # of profiles, in the back end's batches
 _CALL_PULSES = 512  # keeps float32 running sums short
 
 
-def run(plan: Plan, backend: Backend, signal: Tensor, adjoint: bool) -> Tensor:
-    """`[layers, items, ...]` samples to images or, with `adjoint`, images to samples."""
+def run(plans: Sequence[Plan], backend: Backend, signal: Tensor, adjoint: bool) -> Tensor:
+    """`[layers, items, ...]` samples to images or, with `adjoint`, images to samples.
+
+    There is one plan for all the items, or one for each.
+    """
     layers, items = signal.shape[:2]
-    shape = (layers, items, *(plan.samples if adjoint else plan.shape))
-    each = _layer_bytes(plan, signal.itemsize)
+    shape = (layers, items, *(plans[0].samples if adjoint else plans[0].shape))
+    each = max(_layer_bytes(plan, signal.itemsize) for plan in plans)
     together = max(1, min(layers, _LAYER_BYTES // max(each, 1)))
     needed = math.prod(shape) * signal.itemsize + together * each
     memory.require(needed, signal.device, f"a result of shape {list(shape[2:])} x {layers * items}")
 
-    result = memory.allocate(shape, signal, zeros=True)
-    samples, image = (result, signal) if adjoint else (signal, result)
-    image = image.mT if plan.transposed else image
-    for group in _slices(0, layers, together):
-        walk = _Walk(plan, backend, _rows(image, group), adjoint, _length(group) / layers)
-        walk.descend(0, slice(0, items), _rows(samples, group))
+    result = backend.allocate(shape, signal, zeros=True)
+    pair, roots = (result, signal) if adjoint else (signal, result), slice(0, items // len(plans))
+    for item, plan in enumerate(plans):
+        samples, image = pair if len(plans) == 1 else (part[:, item, None] for part in pair)
+        image = image.mT if plan.transposed else image
+        for group in _slices(0, layers, together):
+            share = _length(group) / layers / len(plans)
+            walk = _Walk(plan, backend, _rows(image, group), adjoint, share)
+            walk.descend(0, roots, _rows(samples, group))
     return result
 
 
@@ -146,7 +152,7 @@ class _Walk:
         """Memory that is reused across batches, since fresh pages cost more than most stages."""
         size, held = math.prod(shape), self.buffers.get(key)
         if held is None or held.numel() < size:
-            self.buffers[key] = memory.allocate(shape, self.image, zeros=zeros)
+            self.buffers[key] = self.backend.allocate(shape, self.image, zeros=zeros)
             return self.buffers[key]
         view = held.view(-1)[:size].view(shape)
         return view.zero_() if zeros else view

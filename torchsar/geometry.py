@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchsar import checks
+from torchsar import checks, tracing
 from torchsar.checks import Values
 from torchsar.value import Value
 
@@ -74,7 +74,7 @@ class Geometry(Value):
 
         if reference_range is not None:
             reference = _per_pulse(reference_range, "reference_range", track)
-        elif any(end.requires_grad for end in self._ends()):
+        elif any(map(tracing.requires_grad, self._ends())):
             raise ValueError(
                 "positions that require a gradient need reference_range given: computing it from "
                 "them would cancel the motion being learned. Use geometry.shifted(offset)"
@@ -177,25 +177,18 @@ class Geometry(Value):
         if (band := self._band()) is None:
             return
         highest = max(map(abs, band))
-        start = checks.readable(self.start_frequency)
-        if highest < 1e5 or (start is not None and 0 < start.abs().max() < 1e3):
+        start, step = (
+            torch.func.debug_unwrap(part).abs().max().item()
+            for part in (self.start_frequency, self.frequency_step)
+        )
+        if highest < 1e5 or 0 < start < 1e3 or (step < 1e-8 * start and self.num_frequencies > 1):
             checks.warn(
-                f"start_frequency is only {band[0]:.4g}, which looks like GHz or MHz: "
-                "give the frequencies in Hz"
+                f"start_frequency is {start:.4g} and frequency_step is {step:.4g}: one looks like "
+                "GHz or MHz. Give both in Hz"
             )
             return
-        wavelength = LIGHT_SPEED / highest
         for name, value in given.items():
-            dtype = torch.float64 if value is None else checks.as_tensor(value, name).dtype
-            if dtype == torch.float64 or not dtype.is_floating_point:
-                continue
-            values = checks.readable(getattr(self, name))
-            spacing = 0 if values is None else torch.finfo(dtype).eps * values.abs().max().item()
-            if spacing > wavelength / 16:
-                checks.warn(
-                    f"{name} came as {dtype}, which rounds to about {spacing:.2g} m here: too "
-                    f"coarse for a wavelength of {wavelength:.2g} m. Use float64 from the start"
-                )
+            if value is not None and checks.warn_if_coarse(value, name, LIGHT_SPEED / highest):
                 return
 
 

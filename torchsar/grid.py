@@ -70,6 +70,7 @@ class Grid(Value):
     def from_points(cls, points: Values) -> Grid:
         """A grid of any `[..., rows, columns, 3]` points. Its spacing and axes mean nothing."""
         free = checks.ends_with(checks.real(points, "points"), "points", "rows", "columns", 3)
+        checks.warn_if_coarse(points, "points", wavelength=0.03)  # X band stands in for any
         lattice = cls(free.shape[-3:-1], 1.0, center=free.new_zeros(3))
         return lattice._replace(free_points=free)
 

@@ -14,9 +14,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from torchsar import checks
+from torchsar import checks, tracing
 from torchsar.operators import Operator, Settings
 from torchsar.scene import RANKS, Scene
 
@@ -77,6 +76,10 @@ def backward_pass(
     """The gradients for the signal and the five tensors of the scene."""
     signal, *scene = ctx.saved_tensors
     for_signal, *for_scene = ctx.needs_input_grad[:6]
+    if for_scene[1]:
+        raise NotImplementedError(
+            "start_frequency and frequency_step have no gradient: detach them"
+        )
     grads: list[MaybeTensor] = [None] * 6
     if for_signal:
         grads[0] = linear(grad, *scene, not ctx.adjoint).sum_to_size(ctx.shape)
@@ -180,17 +183,8 @@ class _Derivative(torch.autograd.Function):
         return tuple(part.reshape(-1, *shape) for part, shape in zip(found, shapes, strict=True)), 0
 
 
-def tracked(*tensors: MaybeTensor) -> bool:
-    """Whether autograd or `torch.func` follows any of these. If not, a `Function` wastes time."""
-    recording = torch.is_grad_enabled()
-    return torch._C._are_functorch_transforms_active() or any(
-        (recording and tensor.requires_grad) or forward_ad.unpack_dual(tensor).tangent is not None
-        for tensor in tensors
-        if tensor is not None
-    )
-
-
+@tracing.eager
 def apply(signal: Tensor, scene: Scene, adjoint: bool, call: Call) -> Tensor:
-    if tracked(signal, *scene):
+    if tracing.wants_function(signal, *scene):
         return _Linear.apply(signal, *scene, adjoint, call)
     return call.run(signal, scene, adjoint)

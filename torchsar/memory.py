@@ -1,16 +1,11 @@
-"""Allocation, and the refusal of jobs that cannot fit."""
+"""The refusal of jobs that cannot fit."""
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
 import psutil
 import torch
-from torch import Tensor
 
 _ALWAYS_FITS = 1 << 28
-_HUGE_PAGES = 1 << 25
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -34,12 +29,3 @@ def require(size: int, device: torch.device, what: str) -> None:
             f"{what} needs {describe(size)} of memory, but {describe(free)} is free on {device}: "
             "use a smaller grid or batch, or form the image in parts"
         )
-
-
-def allocate(shape: tuple[int, ...], like: Tensor, *, zeros: bool) -> Tensor:
-    """A new tensor with the dtype and device of `like`."""
-    if like.is_cpu and math.prod(shape) * like.itemsize >= _HUGE_PAGES:
-        # NumPy asks for huge pages and torch does not. Small pages fault slower than a stage runs.
-        dtype = np.complex64 if like.dtype == torch.complex64 else np.complex128
-        return torch.from_numpy(np.zeros(shape, dtype) if zeros else np.empty(shape, dtype))
-    return like.new_zeros(shape) if zeros else like.new_empty(shape)

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchsar import backends, checks, memory
+from torchsar import backends, checks, tracing
 from torchsar.checks import Values
 from torchsar.geometry import LIGHT_SPEED
-from torchsar.linear import batch_first, tracked
+from torchsar.linear import batch_first
 
 
 def bulk_motion_compensation(
@@ -61,19 +61,23 @@ def bulk_motion_compensation(
     delay = move * (-2 * sign / LIGHT_SPEED)
     phase = delay * per_pulse(center_frequency, "center_frequency")
     slope = delay * per_pulse(frequency_step, "frequency_step")
-    if torch.compiler.is_compiling():
-        return _ramp_op(samples, phase, slope)
-    return (_Ramp.apply if tracked(samples, phase, slope) else _ramp)(samples, phase, slope)
+    return (_ramp_op if tracing.wants_op() else _eager_ramp)(samples, phase, slope)
+
+
+@tracing.eager
+def _eager_ramp(*tensors: Tensor) -> Tensor:
+    return (_Ramp.apply if tracing.wants_function(*tensors) else _ramp)(*tensors)
 
 
 def _ramp(samples: Tensor, phase: Tensor, slope: Tensor) -> Tensor:
     """`samples` times `exp(2j pi (phase + (n - N // 2) slope))`. The turns are per row."""
-    result = memory.allocate(tuple(samples.shape), samples, zeros=False)
+    backend = backends.choose("auto", samples.device)
+    result = backend.allocate(tuple(samples.shape), samples, zeros=False)
     if result.numel() and not samples.is_meta:
         count, rows = samples.shape[-1], samples.shape[:-1]
         source = samples.resolve_conj().resolve_neg().contiguous().view(-1, count)
         turns = (part.resolve_neg().expand(rows).reshape(-1) for part in (phase, slope))
-        backends.choose("auto", samples.device).rotate(source, result.view(-1, count), *turns)
+        backend.rotate(source, result.view(-1, count), *turns)
     return result
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from torchsar import backends, checks, compiled, linear, report
+from torchsar import backends, checks, compiled, linear, report, tracing
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.operators import Settings
@@ -100,11 +100,14 @@ class Former(nn.Module):
         return self._run(image, geometry, grid, adjoint=True)
 
     def plan(self, dtype: torch.dtype = torch.complex64) -> Plan:
-        """The plan for the constructor's scene on the former's device, made now if need be."""
+        """The plan for the constructor's scene on the former's device, made now if need be.
+
+        A batch of tracks too unlike to share a plan has one each, and this is the first.
+        """
         if self._constant is None:
             raise ValueError("this former has no geometry of its own, so it plans with each call")
         scene, call, _ = self._constant
-        return call.bind(scene).plan(self._device, dtype)
+        return call.bind(scene).plans(self._device, dtype)[0]
 
     def _run(
         self, signal: Tensor, geometry: Geometry | None, grid: Grid | None, adjoint: bool
@@ -120,7 +123,7 @@ class Former(nn.Module):
             scene, call, handle = constant
         count = geometry.num_frequencies
         _check_signal(signal, adjoint, grid.shape if adjoint else (geometry.num_pulses, count))
-        if torch.compiler.is_compiling():
+        if tracing.wants_op():
             return torch.ops.torchsar.form(signal, *scene, adjoint, handle, count, grid.shape)
         return linear.apply(
             signal, scene, adjoint, call or linear.Call(self._settings, count, grid.shape)
@@ -131,12 +134,9 @@ class Former(nn.Module):
         checks.instance(grid, "grid", Grid)
         checks.broadcast(geometry=geometry.batch_shape, grid=grid.batch_shape)
         self._settings.window.check(geometry.num_pulses, geometry.num_frequencies)
-        if geometry.start_frequency.requires_grad or geometry.frequency_step.requires_grad:
-            raise NotImplementedError(
-                "start_frequency and frequency_step have no gradient: detach them"
-            )
         return Scene.of(geometry, grid)
 
+    @tracing.eager
     @torch.inference_mode(False)
     def _prepare(self) -> None:
         """Make what cannot be stored: handles, and the cache of plans."""
@@ -175,7 +175,7 @@ class Former(nn.Module):
             f"{self._grid}, {self._geometry or 'geometry given per call'}",
             f"tolerance={self.tolerance:g}, window={window}",
         ]
-        if self._constant is not None:
+        if self._constant is not None and not torch.compiler.is_compiling():
             try:
                 backend = backends.choose(self._settings.backend, self._device)
                 lines += report.describe(self.plan(), backend, torch.complex64.itemsize)

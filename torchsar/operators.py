@@ -13,9 +13,6 @@ from torchsar.scene import Pixels, Pulses, Scene
 from torchsar.stages import Plan
 from torchsar.windows import Window
 
-# A search takes some tens of milliseconds. A plan that is kept repays it over many calls.
-_WORTH_KEPT, _WORTH_ONCE = 2e-4, 0.06
-
 
 @dataclass(eq=False)
 class Settings:
@@ -45,28 +42,30 @@ class Operator:
         self.batch = scene.batch_shape
         self.pulses = Pulses.of(scene.antennas, scene.band, scene.reference, count, self.batch)
         self.pixels = Pixels.of(scene, shape)
-        self._plans: dict[tuple[torch.device, torch.dtype, bool], Plan] = {}
+        self._plans: dict[tuple[torch.device, torch.dtype, bool], list[Plan]] = {}
         if not settings.warned and (message := sampling.alias_warning(self.pulses, self.pixels)):
             settings.warned = True
             checks.warn(message)
 
-    def plan(self, device: torch.device, dtype: torch.dtype, *, exact: bool = False) -> Plan:
+    def plans(self, device: torch.device, dtype: torch.dtype, *, exact: bool = False) -> list[Plan]:
         exact = exact or not self.settings.factorize
         key = device, dtype, exact
         if key not in self._plans:
-            shape = self.pixels.shape
-            size = math.prod(self.batch) * math.prod(shape) * dtype.itemsize
-            memory.require(size, device, f"a grid of {shape[0]:,} x {shape[1]:,} pixels")
+            (rows, columns), count = self.pixels.shape, self.pulses.count
+            size = math.prod(self.batch) * rows * columns * dtype.itemsize
+            memory.require(size, device, f"a grid of {rows:,} x {columns:,} pixels")
+            memory.require(100 * count, device, f"a pulse of {count:,} frequencies")
             window, tolerance = self.settings.window.weights(self.pulses), self.settings.tolerance
             request = plan.Request(self.pulses, self.pixels, window, tolerance, dtype, device)
-            worth = _WORTH_KEPT if self.kept else _WORTH_ONCE
-            self._plans[key] = plan.exact(request) if exact else plan.factorized(request, worth)
+            self._plans[key] = (
+                [plan.exact(request)] if exact else plan.factorized(request, self.kept)
+            )
         return self._plans[key]
 
     def run(self, signal: Tensor, adjoint: bool) -> Tensor:
         backend = backends.choose(self.settings.backend, signal.device)
         layout = _Layout(signal.shape[:-2], self.batch)
-        chosen = self.plan(signal.device, signal.dtype)
+        chosen = self.plans(signal.device, signal.dtype)
         return layout.restore(execute.run(chosen, backend, layout.flatten(signal), adjoint))
 
     def gradient(self, samples: Tensor, image: Tensor, for_grid: bool) -> Scene:
@@ -75,7 +74,7 @@ class Operator:
         layout = _Layout(
             checks.broadcast(samples=samples.shape[:-2], image=image.shape[:-2]), self.batch
         )
-        chosen = self.plan(samples.device, samples.dtype, exact=True)
+        (chosen,) = self.plans(samples.device, samples.dtype, exact=True)
         antennas, reference, points = execute.gradient(
             chosen, backend, layout.flatten(samples), layout.flatten(image), for_grid
         )

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils.data._utils.collate import default_collate_fn_map
 
+from torchsar import tracing
+
 
 @dataclass(frozen=True, eq=False)
 class Value:
@@ -31,7 +33,7 @@ class Value:
 
     @property
     def requires_grad(self) -> bool:
-        return any(tensor.requires_grad for tensor in self._tensors().values())
+        return any(map(tracing.requires_grad, self._tensors().values()))
 
     def to(self, device: torch.device | str, *, non_blocking: bool = False) -> Self:
         """The same values on another device, still float64."""
@@ -39,7 +41,9 @@ class Value:
         return self._replace(**{n: t.to(target, non_blocking=non_blocking) for n, t in tensors})
 
     def detach(self) -> Self:
-        return self._replace(**{name: tensor.detach() for name, tensor in self._tensors().items()})
+        return self._replace(
+            **{name: tensor.detach().clone() for name, tensor in self._tensors().items()}
+        )
 
     @classmethod
     def stack(cls, values: Sequence[Self]) -> Self:

@@ -1,4 +1,5 @@
 // The ops' CPU entry points: each builds its job and hands it to the widest kernels that can run.
+#include <sys/mman.h>
 #include <torch/csrc/stable/library.h>
 
 #include <atomic>
@@ -27,6 +28,18 @@ std::atomic<int64_t> simd_level{simd_levels() - 1};
 int64_t select_simd(int64_t level) {
   STD_TORCH_CHECK(level >= 0 && level < simd_levels(), "this machine lacks that SIMD level");
   return simd_level.exchange(level);
+}
+
+// Small pages take longer to fault in than a stage takes to fill them. This is only advice.
+void use_huge_pages(Tensor fresh) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kPage = 1 << 21;
+  const uintptr_t item = fresh.scalar_type() == ScalarType::ComplexDouble ? 16 : 8;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(fresh.data_ptr());
+  const uintptr_t first = (start + kPage - 1) / kPage * kPage;
+  const uintptr_t end = (start + fresh.numel() * item) / kPage * kPage;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+#endif
 }
 
 // `build` makes the job from a zero of the real type that `signal` is made of.
@@ -94,6 +107,7 @@ STABLE_TORCH_LIBRARY_IMPL(torchsar, CPU, m) {
   m.impl("backproject", TORCH_BOX(&backproject));
   m.impl("backproject_gradient", TORCH_BOX(&backproject_gradient));
   m.impl("rotate", TORCH_BOX(&rotate));
+  m.impl("use_huge_pages", TORCH_BOX(&use_huge_pages));
 }
 
 STABLE_TORCH_LIBRARY_IMPL(torchsar, CompositeExplicitAutograd, m) {

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 
 import torch
+from torch import Tensor
 
 from torchsar.backends import native, plain
 
 Kernel = Callable[..., None]
+
+_LARGE = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,14 @@ class Backend:
     backproject: Kernel
     backproject_gradient: Kernel
     rotate: Kernel
+    prepare: Kernel = lambda tensor: None  # readies a large new tensor
+
+    def allocate(self, shape: tuple[int, ...], like: Tensor, *, zeros: bool) -> Tensor:
+        """A new tensor with the dtype and device of `like`."""
+        tensor = like.new_empty(shape)
+        if tensor.nbytes >= _LARGE:
+            self.prepare(tensor)
+        return tensor.zero_() if zeros else tensor
 
 
 _KERNELS = ("pad", "cut", "decimate", "backproject", "backproject_gradient", "rotate")
@@ -37,7 +48,7 @@ def _table() -> dict[str, Backend]:
     """Fastest first."""
     table = {}
     if native.load():
-        ops = [getattr(torch.ops.torchsar, name).default for name in _KERNELS]
+        ops = [getattr(torch.ops.torchsar, name).default for name in (*_KERNELS, "use_huge_pages")]
         table["cpp"] = Backend("cpp", ("cpu",), native.batch_bytes, *ops)
     functions = [getattr(plain, name) for name in _KERNELS]
     return table | {"torch": Backend("torch", None, lambda: 1 << 25, *functions)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import torch
 
@@ -13,11 +13,13 @@ from torchsar.plan.estimates import Estimates
 from torchsar.plan.search import Search
 from torchsar.plan.tiles import Tiling
 from torchsar.scene import Pixels, Pulses
-from torchsar.stages import Plan
+from torchsar.stages import Decimate, Plan
 from torchsar.windows import Weights
 
 _TYPICAL_LEVELS = 5
 _LEAST_PULSES = 32
+# Seconds of exact backprojection that justify a search, which takes some tens of milliseconds.
+_WORTH_KEPT, _WORTH_ONCE = 2e-4, 0.06
 _RETRY_SECONDS = 0.015  # of exact backprojection, for each further search
 
 
@@ -29,6 +31,16 @@ class Request:
     tolerance: float
     dtype: torch.dtype
     device: torch.device
+
+    def item(self, index: int) -> Request:
+        """The request for one item of the batch: the first dimension of every table."""
+        parts = {}
+        for name in ("pulses", "pixels", "window"):
+            part = getattr(self, name)
+            tables = {field.name: getattr(part, field.name) for field in fields(part)}
+            rows = {n: t[index : index + 1] for n, t in tables.items() if getattr(t, "ndim", 0) > 1}
+            parts[name] = replace(part, **rows)
+        return replace(self, **parts)
 
     def builder(self, *, follow_look: bool) -> Builder:
         budget = Budget.of(self.tolerance, self.dtype, self.pulses, self.pixels)
@@ -42,8 +54,25 @@ def exact(request: Request) -> Plan:
     return request.builder(follow_look=False).finish()
 
 
-def factorized(request: Request, worth: float) -> Plan:
-    """The cheapest plan found. There is no search if the exact plan takes under `worth` seconds."""
+def factorized(request: Request, kept: bool) -> list[Plan]:
+    """The cheapest plan found for all the items, or one for each if they cannot share levels.
+
+    A plan that is `kept` repays a search over many calls. Otherwise a small job gets no search.
+    """
+    shared, items = (
+        _searched(request, _WORTH_KEPT if kept else _WORTH_ONCE),
+        len(request.pixels.frame),
+    )
+    decimates = any(isinstance(level, Decimate) for level in shared.levels)
+    if items == 1 or decimates or shared.cost < items * (_WORTH_ONCE / 10 if kept else _WORTH_ONCE):
+        return [shared]
+    first = _searched(request.item(0), 0)
+    if 2 * items * first.cost > shared.cost:
+        return [shared]
+    return [first, *(_searched(request.item(index), 0) for index in range(1, items))]
+
+
+def _searched(request: Request, worth: float) -> Plan:
     plain = exact(request)
     if plain.cost < worth or len(request.pulses) < _LEAST_PULSES:
         return plain

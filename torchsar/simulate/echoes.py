@@ -75,9 +75,9 @@ def speckle(reflectivity: Tensor, *, generator: Generator | None = None) -> Tens
             "reflectivity is a power, so it must not be negative: convert from dB first"
         )
     dtype = torch.promote_types(reflectivity.dtype, torch.complex64)
-    return reflectivity.sqrt() * draw(
-        torch.randn, reflectivity.shape, dtype, reflectivity.device, generator
-    )
+    dark = reflectivity == 0  # where the root's slope is infinite
+    amplitude = reflectivity.masked_fill(dark, 1).sqrt().masked_fill(dark, 0)
+    return amplitude * draw(torch.randn, reflectivity.shape, dtype, reflectivity.device, generator)
 
 
 def clutter(
