@@ -83,15 +83,22 @@ def peer(name: str, exact: bool) -> dict[str, float]:
     small = scenes.chip(64)
     peer_former(small, exact)(small.noise())  # it compiles its kernels on first use
     first, image = timed(lambda: former(samples))
-    peak, (i, j) = peak_gigabytes(), scene.probes()
+    peak = peak_gigabytes()
     seconds = first if first > 30 else min(first, *fastest(lambda: former(samples)))
-    # It centres an odd size half a pixel further on.
+    return {"s": seconds, "dB": peer_error(scene, samples, image), "GB": peak}
+
+
+def peer_error(
+    scene: scenes.Scene, samples: np.ndarray, image: np.ndarray, probes: int = 128
+) -> float:
+    # FastSAR centres an odd size half a pixel further on.
     shift = -(np.array(scene.shape) % 2 / 2 * scene.spacing) @ np.array(scene.axes)
+    i, j = scene.probes(probes)
     truth = scenes.direct_sum(scene, samples, replace(scene, center=tuple(shift)).points(i, j))
-    return {"s": seconds, "dB": scenes.error_db(image[i, j], truth, fit_gain=True), "GB": peak}
+    return scenes.error_db(image[i, j], truth, fit_gain=True)
 
 
-def peer_former(scene: scenes.Scene, exact: bool):
+def peer_former(scene: scenes.Scene, exact: bool, backend: str = "cpu"):
     import fastsar
 
     kind = fastsar.ExactFormer if exact else fastsar.ImageFormer
@@ -102,7 +109,7 @@ def peer_former(scene: scenes.Scene, exact: bool):
         *scene.shape,
         *scene.spacing,
         *scene.axes,
-        backend="cpu",
+        backend=backend,
         window=False,
     )
 

@@ -1,4 +1,5 @@
 // Turns an op's tensors into jobs. Once a job is built, no kernel can leave its arrays.
+// On a GPU the integer tables are taken on trust, since reading them would synchronize.
 #pragma once
 
 #include <torch/csrc/stable/tensor.h>
@@ -31,146 +32,158 @@ constexpr ScalarType kType<Complex<double>> = ScalarType::ComplexDouble;
 constexpr int64_t kAny = -1;  // any size but zero
 enum class Strides { kRowsAdjacent, kFree };
 
-template <class T, int N>
-View<T, N> view(const MaybeTensor& tensor, const char* name, std::array<int64_t, N> shape,
-                Strides strides = Strides::kRowsAdjacent) {
-  View<T, N> out;
-  if (!tensor) return out;
-  STD_TORCH_CHECK(tensor->scalar_type() == kType<T>, name, " has the wrong dtype");
-  STD_TORCH_CHECK(tensor->dim() == N, name, " needs ", N, " dimensions");
-  for (int axis = 0; axis < N; ++axis) {
-    out.size[axis] = tensor->size(axis), out.stride[axis] = tensor->stride(axis);
-    STD_TORCH_CHECK(shape[axis] == kAny ? out.size[axis] > 0 : out.size[axis] == shape[axis], name,
-                    " has the wrong size in dimension ", axis);
+template <class T>
+class Arguments {
+ public:
+  explicit Arguments(const Tensor& signal)
+      : on_host_(signal.is_cpu()), device_(signal.get_device_index()) {}
+
+  Pad<T> pad(const Tensor& spectrum, const Tensor& padded, const MaybeTensor& gain,
+             const Tensor& weights, bool adjoint) const {
+    const auto in = view<Complex<T>, 4>(spectrum, "spectrum", {kAny, kAny, kAny, kAny});
+    const auto [layers, nodes, pulses, count] = in.size;
+    const auto out = view<Complex<T>, 4>(padded, "padded", {layers, nodes, pulses, kAny});
+    STD_TORCH_CHECK(out.size[3] >= count, "padded is shorter than the spectrum");
+    return {in, out, view<double, 2>(gain, "gain", {nodes, pulses}),
+            view<T, 1>(weights, "weights", {count}), adjoint};
   }
-  STD_TORCH_CHECK(strides == Strides::kFree || out.size[N - 1] == 1 || out.stride[N - 1] == 1, name,
-                  " must be contiguous in its last dimension");
-  if (out.size[N - 1] == 1) out.stride[N - 1] = 1;
-  out.data = static_cast<T*>(tensor->data_ptr());
-  return out;
-}
 
-// A vector of indices in [0, end), which never fall if `sorted`.
-inline View<int64_t, 1> indices(const Tensor& tensor, const char* name, int64_t count, int64_t end,
-                                bool sorted) {
-  const auto out = view<int64_t, 1>(tensor, name, {count});
-  for (int64_t i = 0; i < count; ++i) {
-    STD_TORCH_CHECK(out(i) >= 0 && out(i) < end, name, " is out of range");
-    STD_TORCH_CHECK(!sorted || i == 0 || out(i) >= out(i - 1), name, " must be sorted");
+  Cut<T> cut(const Tensor& profiles, const Tensor& strips, const Tensor& parent,
+             const Tensor& center, const Tensor& phase, const Tensor& taper, bool adjoint) const {
+    const auto in = view<Complex<T>, 4>(profiles, "profiles", {kAny, kAny, kAny, kAny});
+    const auto out = view<Complex<T>, 4>(strips, "strips", {in.size[0], kAny, in.size[2], kAny});
+    const auto [layers, children, pulses, count] = out.size;
+    return {in,
+            out,
+            indices(parent, "parent", children, in.size[1], true),
+            view<int64_t, 2>(center, "center", {children, pulses}),
+            view<double, 2>(phase, "phase", {children, pulses}),
+            view<T, 1>(taper, "taper", {count}),
+            adjoint};
   }
-  return out;
-}
 
-template <class T>
-Pad<T> pad_job(const Tensor& spectrum, const Tensor& padded, const MaybeTensor& gain,
-               const Tensor& weights, bool adjoint) {
-  const auto in = view<Complex<T>, 4>(spectrum, "spectrum", {kAny, kAny, kAny, kAny});
-  const auto [layers, nodes, pulses, count] = in.size;
-  const auto out = view<Complex<T>, 4>(padded, "padded", {layers, nodes, pulses, kAny});
-  STD_TORCH_CHECK(out.size[3] >= count, "padded is shorter than the spectrum");
-  return {in, out, view<double, 2>(gain, "gain", {nodes, pulses}),
-          view<T, 1>(weights, "weights", {count}), adjoint};
-}
-
-template <class T>
-Cut<T> cut_job(const Tensor& profiles, const Tensor& strips, const Tensor& parent,
-               const Tensor& center, const Tensor& phase, const Tensor& taper, bool adjoint) {
-  const auto in = view<Complex<T>, 4>(profiles, "profiles", {kAny, kAny, kAny, kAny});
-  const auto out = view<Complex<T>, 4>(strips, "strips", {in.size[0], kAny, in.size[2], kAny});
-  const auto [layers, children, pulses, count] = out.size;
-  return {in,
-          out,
-          indices(parent, "parent", children, in.size[1], true),
-          view<int64_t, 2>(center, "center", {children, pulses}),
-          view<double, 2>(phase, "phase", {children, pulses}),
-          view<T, 1>(taper, "taper", {count}),
-          adjoint};
-}
-
-template <class T>
-Decimate<T> decimate_job(const Tensor& parents, const Tensor& children, const MaybeTensor& gain,
-                         const Tensor& parent, const Tensor& phase, const Tensor& slope,
-                         const Tensor& order, const Tensor& first, const Tensor& weights,
-                         bool adjoint) {
-  const auto in = view<Complex<T>, 4>(parents, "parents", {kAny, kAny, kAny, kAny});
-  const auto [layers, nodes, pulses, columns] = in.size;
-  const auto out = view<Complex<T>, 4>(children, "children", {layers, kAny, kAny, columns});
-  const auto taps = view<T, 2>(weights, "weights", {pulses, kAny});
-  return {in,
-          out,
-          view<double, 2>(gain, "gain", {nodes, pulses}),
-          indices(parent, "parent", out.size[1], nodes, true),
-          view<double, 2>(phase, "phase", {out.size[1], pulses}),
-          view<double, 2>(slope, "slope", {out.size[1], pulses}),
-          indices(order, "order", pulses, pulses, false),
-          indices(first, "first", pulses, out.size[2] - taps.size[1] + 1, true),
-          taps,
-          adjoint};
-}
-
-template <class T>
-Rotate<T> rotate_job(const Tensor& source, const Tensor& target, const Tensor& phase,
-                     const Tensor& slope) {
-  const auto in = view<Complex<T>, 2>(source, "source", {kAny, kAny});
-  const auto [rows, count] = in.size;
-  return {in, view<Complex<T>, 2>(target, "target", {rows, count}),
-          view<double, 1>(phase, "phase", {rows}, Strides::kFree),
-          view<double, 1>(slope, "slope", {rows}, Strides::kFree)};
-}
-
-template <class T>
-Backproject<T> backproject_job(const Tensor& profiles, const Tensor& image, const Tensor& tiles,
-                               const Tensor& reference, const Tensor& antennas, const Tensor& band,
-                               const Tensor& frame, const MaybeTensor& field, const Tensor& shear,
-                               const Tensor& kernel, int64_t block_rows, double phase_error,
-                               bool adjoint) {
-  const auto in = view<Complex<T>, 4>(profiles, "profiles", {kAny, kAny, kAny, kAny});
-  const auto [layers, nodes, pulses, period] = in.size;
-  const auto out = view<Complex<T>, 4>(image, "image", {layers, kAny, kAny, kAny}, Strides::kFree);
-  const int64_t items = out.size[1], rows = out.size[2], columns = out.size[3];
-  const Backproject<T> job{
-      in,
-      out,
-      view<int64_t, 2>(tiles, "tiles", {nodes, 5}),
-      view<double, 2>(reference, "reference", {nodes, pulses}),
-      view<double, 4>(antennas, "antennas", {items, kAny, 3, pulses}),
-      view<double, 3>(band, "band", {items, 2, pulses}),
-      view<double, 3>(frame, "frame", {items, 4, 3}),
-      view<double, 4>(field, "field", {items, rows, columns, kAny}, Strides::kFree),
-      view<int64_t, 1>(shear, "shear", {columns}),
-      view<T, 3>(kernel, "kernel", {kAny, kAny, kAny}),
-      block_rows,
-      phase_error,
-      adjoint};
-
-  const auto [taps, cells, terms] = job.kernel.size;
-  STD_TORCH_CHECK(taps <= kMaxTaps && terms >= 2 && 2 * cells * terms == kTableRow,
-                  "kernel has the wrong shape");
-  STD_TORCH_CHECK(job.antennas.size[1] <= 2, "antennas needs one or two legs");
-  STD_TORCH_CHECK(job.field.size[3] <= 3, "field has more than three coordinates");
-  STD_TORCH_CHECK(block_rows > 0 && block_rows <= kMaxBlockRows, "block_rows is out of range");
-  constexpr int64_t kFar = int64_t{1} << 40;
-  for (int64_t j = 0; j < columns; ++j)
-    STD_TORCH_CHECK(job.shear(j) > -kFar && job.shear(j) < kFar, "shear is out of range");
-  for (int64_t node = 0; node < nodes; ++node) {
-    const int64_t* t = &job.tiles(node);
-    STD_TORCH_CHECK(t[0] >= 0 && t[0] < items && -kFar < t[1] && t[1] < t[2] && t[2] < kFar &&
-                        t[3] >= 0 && t[3] < t[4] && t[4] <= columns,
-                    "tiles is out of range");
+  Decimate<T> decimate(const Tensor& parents, const Tensor& children, const MaybeTensor& gain,
+                       const Tensor& parent, const Tensor& phase, const Tensor& slope,
+                       const Tensor& order, const Tensor& first, const Tensor& weights,
+                       bool adjoint) const {
+    const auto in = view<Complex<T>, 4>(parents, "parents", {kAny, kAny, kAny, kAny});
+    const auto [layers, nodes, pulses, columns] = in.size;
+    const auto out = view<Complex<T>, 4>(children, "children", {layers, kAny, kAny, columns});
+    const auto taps = view<T, 2>(weights, "weights", {pulses, kAny});
+    return {in,
+            out,
+            view<double, 2>(gain, "gain", {nodes, pulses}),
+            indices(parent, "parent", out.size[1], nodes, true),
+            view<double, 2>(phase, "phase", {out.size[1], pulses}),
+            view<double, 2>(slope, "slope", {out.size[1], pulses}),
+            indices(order, "order", pulses, pulses, false),
+            indices(first, "first", pulses, out.size[2] - taps.size[1] + 1, true),
+            taps,
+            adjoint};
   }
-  return job;
-}
 
-template <class T>
-Gradient<T> gradient_job(const Backproject<T>& forward, const Tensor& antennas,
-                         const Tensor& reference, const MaybeTensor& points) {
-  const auto [layers, items, rows, columns] = forward.image.size;
-  const int64_t nodes = forward.profiles.size[1], pulses = forward.profiles.size[2];
-  return {
-      forward,
-      view<double, 4>(antennas, "antennas_gradient", {nodes, forward.antennas.size[1], 3, pulses}),
-      view<double, 2>(reference, "reference_gradient", {nodes, pulses}),
-      view<double, 4>(points, "points_gradient", {items, rows, columns, 3})};
-}
+  Rotate<T> rotate(const Tensor& source, const Tensor& target, const Tensor& phase,
+                   const Tensor& slope) const {
+    const auto in = view<Complex<T>, 2>(source, "source", {kAny, kAny});
+    const auto [rows, count] = in.size;
+    return {in, view<Complex<T>, 2>(target, "target", {rows, count}),
+            view<double, 1>(phase, "phase", {rows}, Strides::kFree),
+            view<double, 1>(slope, "slope", {rows}, Strides::kFree)};
+  }
+
+  Backproject<T> backproject(const Tensor& profiles, const Tensor& image, const Tensor& tiles,
+                             const Tensor& reference, const Tensor& antennas, const Tensor& band,
+                             const Tensor& frame, const MaybeTensor& field, const Tensor& shear,
+                             const Tensor& kernel, int64_t tile_rows, int64_t tile_columns,
+                             int64_t block_rows, double phase_error, bool adjoint) const {
+    const auto in = view<Complex<T>, 4>(profiles, "profiles", {kAny, kAny, kAny, kAny});
+    const auto [layers, nodes, pulses, period] = in.size;
+    const auto out =
+        view<Complex<T>, 4>(image, "image", {layers, kAny, kAny, kAny}, Strides::kFree);
+    const int64_t items = out.size[1], rows = out.size[2], columns = out.size[3];
+    const Backproject<T> job{
+        in,
+        out,
+        view<int64_t, 2>(tiles, "tiles", {nodes, 5}),
+        view<double, 2>(reference, "reference", {nodes, pulses}),
+        view<double, 4>(antennas, "antennas", {items, kAny, 3, pulses}),
+        view<double, 3>(band, "band", {items, 2, pulses}),
+        view<double, 3>(frame, "frame", {items, 4, 3}),
+        view<double, 4>(field, "field", {items, rows, columns, kAny}, Strides::kFree),
+        view<int64_t, 1>(shear, "shear", {columns}),
+        view<T, 3>(kernel, "kernel", {kAny, kAny, kAny}),
+        tile_rows,
+        tile_columns,
+        block_rows,
+        phase_error,
+        adjoint};
+
+    const auto [taps, cells, terms] = job.kernel.size;
+    STD_TORCH_CHECK(taps <= kMaxTaps && terms >= 2 && 2 * cells * terms == kTableRow,
+                    "kernel has the wrong shape");
+    STD_TORCH_CHECK(job.antennas.size[1] <= 2, "antennas needs one or two legs");
+    STD_TORCH_CHECK(job.field.size[3] <= 3, "field has more than three coordinates");
+    STD_TORCH_CHECK(block_rows > 0 && block_rows <= kMaxBlockRows, "block_rows is out of range");
+    if (!on_host_) return job;
+    constexpr int64_t kFar = int64_t{1} << 40;
+    for (int64_t j = 0; j < columns; ++j)
+      STD_TORCH_CHECK(job.shear(j) > -kFar && job.shear(j) < kFar, "shear is out of range");
+    for (int64_t node = 0; node < nodes; ++node) {
+      const int64_t* t = &job.tiles(node);
+      STD_TORCH_CHECK(t[0] >= 0 && t[0] < items && -kFar < t[1] && t[1] < t[2] && t[2] < kFar &&
+                          t[3] >= 0 && t[3] < t[4] && t[4] <= columns && t[2] - t[1] <= tile_rows &&
+                          t[4] - t[3] <= tile_columns,
+                      "tiles is out of range");
+    }
+    return job;
+  }
+
+  Gradient<T> gradient(const Backproject<T>& forward, const Tensor& antennas,
+                       const Tensor& reference, const MaybeTensor& points) const {
+    const auto [layers, items, rows, columns] = forward.image.size;
+    const int64_t nodes = forward.profiles.size[1], pulses = forward.profiles.size[2];
+    return {forward,
+            view<double, 4>(antennas, "antennas_gradient",
+                            {nodes, forward.antennas.size[1], 3, pulses}),
+            view<double, 2>(reference, "reference_gradient", {nodes, pulses}),
+            view<double, 4>(points, "points_gradient", {items, rows, columns, 3})};
+  }
+
+ private:
+  template <class E, int N>
+  View<E, N> view(const MaybeTensor& tensor, const char* name, std::array<int64_t, N> shape,
+                  Strides strides = Strides::kRowsAdjacent) const {
+    View<E, N> out;
+    if (!tensor) return out;
+    STD_TORCH_CHECK(tensor->scalar_type() == kType<E>, name, " has the wrong dtype");
+    STD_TORCH_CHECK(tensor->is_cpu() == on_host_ && tensor->get_device_index() == device_, name,
+                    " is on another device");
+    STD_TORCH_CHECK(tensor->dim() == N, name, " needs ", N, " dimensions");
+    for (int axis = 0; axis < N; ++axis) {
+      out.size[axis] = tensor->size(axis), out.stride[axis] = tensor->stride(axis);
+      STD_TORCH_CHECK(shape[axis] == kAny ? out.size[axis] > 0 : out.size[axis] == shape[axis],
+                      name, " has the wrong size in dimension ", axis);
+    }
+    STD_TORCH_CHECK(strides == Strides::kFree || out.size[N - 1] == 1 || out.stride[N - 1] == 1,
+                    name, " must be contiguous in its last dimension");
+    if (out.size[N - 1] == 1) out.stride[N - 1] = 1;
+    out.data = static_cast<E*>(tensor->data_ptr());
+    return out;
+  }
+
+  // A vector of indices in [0, end), which never fall if `sorted`.
+  View<int64_t, 1> indices(const Tensor& tensor, const char* name, int64_t count, int64_t end,
+                           bool sorted) const {
+    const auto out = view<int64_t, 1>(tensor, name, {count});
+    for (int64_t i = 0; on_host_ && i < count; ++i) {
+      STD_TORCH_CHECK(out(i) >= 0 && out(i) < end, name, " is out of range");
+      STD_TORCH_CHECK(!sorted || i == 0 || out(i) >= out(i - 1), name, " must be sorted");
+    }
+    return out;
+  }
+
+  bool on_host_;
+  int32_t device_;
+};
 
 }  // namespace torchsar

@@ -2,15 +2,20 @@ import os
 from pathlib import Path
 
 import pytest
-
-from torchsar.backends import native
+import torch
 
 os.environ["MPLBACKEND"] = "Agg"
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # it must be set before Triton is imported
+
+import gpu_stand_ins
+
+from torchsar.backends import native
 
 
 @pytest.fixture(params=[*native.simd_levels(), "torch"])
 def backend(request):
-    """The name of each back end, with the C++ one at every SIMD level that the machine has."""
+    """The name of each CPU back end, with the C++ one at every SIMD level that the machine has."""
     if request.param == "torch":
         yield "torch"
     else:
@@ -22,6 +27,16 @@ def backend(request):
 def simd(request):
     with native.simd_level(request.param):
         yield request.param
+
+
+@pytest.fixture(params=[*native.simd_levels(), "cuda", "triton"])
+def kernels(request):
+    """Each set of kernels, taking CPU tensors. With no GPU, the last two run on their stand-ins."""
+    if request.param in ("cuda", "triton"):
+        yield gpu_stand_ins.Kernels(request.param)
+    else:
+        with native.simd_level(request.param):
+            yield gpu_stand_ins.Kernels("cpp")
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ from torchsar.geometry import LIGHT_SPEED
 from torchsar.stages import Backproject, Compress, Decimate, Gate, Plan
 
 _LAYER_BYTES = 1 << 26  # working memory up to which layers run together
-_CALL_PAIRS = 1 << 31  # pixel-pulse pairs in one call: about a second
+_CPU_PAIRS, _GPU_PAIRS = 1 << 31, 1 << 38  # pixel-pulse pairs in one call: about a second
 _LARGEST_BATCH = 4  # of profiles, in the back end's batches
 _CALL_PULSES = 512  # keeps float32 running sums short
 
@@ -33,7 +33,8 @@ def run(plans: Sequence[Plan], backend: Backend, signal: Tensor, adjoint: bool) 
     layers, items = signal.shape[:2]
     shape = (layers, items, *(plans[0].samples if adjoint else plans[0].shape))
     each = max(_layer_bytes(plan, signal.itemsize) for plan in plans)
-    together = max(1, min(layers, _LAYER_BYTES // max(each, 1)))
+    room = max(_LAYER_BYTES, backend.batch_bytes(signal.device))
+    together = max(1, min(layers, room // max(each, 1)))
     needed = math.prod(shape) * signal.itemsize + together * each
     memory.require(needed, signal.device, f"a result of shape {list(shape[2:])} x {layers * items}")
 
@@ -80,10 +81,8 @@ def gradient(
 
 def working_memory(plan: Plan, backend: Backend, itemsize: int) -> int:
     """Bytes beyond the input and the output, for one layer."""
-    return (
-        _layer_bytes(plan, itemsize)
-        + (len(plan.levels) + 2 * _LARGEST_BATCH) * backend.batch_bytes()
-    )
+    batches = len(plan.levels) + 2 * _LARGEST_BATCH
+    return _layer_bytes(plan, itemsize) + batches * backend.batch_bytes(plan.last.tiles.device)
 
 
 def _layer_bytes(plan: Plan, itemsize: int) -> int:
@@ -101,7 +100,9 @@ class _Walk:
     def __init__(self, plan: Plan, backend: Backend, image: Tensor, adjoint: bool, share: float):
         self.plan, self.backend, self.image, self.adjoint = plan, backend, image, adjoint
         self.rate = share / plan.cost
-        self.batch = max(1, backend.batch_bytes() // (len(image) * image.itemsize))  # samples
+        self.batch = max(
+            1, backend.batch_bytes(image.device) // (len(image) * image.itemsize)
+        )  # samples
         self.buffers: dict[int, Tensor] = {}
 
     def descend(self, depth: int, nodes: slice, signal: Tensor) -> None:
@@ -142,8 +143,11 @@ class _Walk:
         layers, nodes, pulses, _ = signal.shape
         # Where there are more pixels than bins, longer runs of pulses save passes over them.
         size = max(self.batch, min(4 * pixels, _LARGEST_BATCH * self.batch))
-        rows = min(size // compress.length, _CALL_PAIRS // (layers * pixels))
-        run = max(min(rows, _CALL_PULSES), 1)
+        rows = min(
+            size // compress.length,
+            (_CPU_PAIRS if signal.is_cpu else _GPU_PAIRS) // (layers * pixels),
+        )
+        run = max(min(rows, _CALL_PULSES) if pixels > 1 else rows, 1)
         for group in _slices(0, nodes, max(1, rows // min(pulses, run))):
             for part in _slices(0, pulses, run):
                 yield group, part
@@ -231,7 +235,15 @@ def _tables(last: Backproject, nodes: slice, pulses: slice) -> tuple[object, ...
     antennas, band = last.antennas, last.band
     if _length(pulses) < band.shape[-1]:
         antennas, band = antennas[..., pulses], band[..., pulses]
-    fixed = last.frame, last.field, last.shear, last.kernel, last.block_rows, last.phase_error
+    fixed = (
+        last.frame,
+        last.field,
+        last.shear,
+        last.kernel,
+        *last.tile,
+        last.block_rows,
+        last.phase_error,
+    )
     return _rows(last.tiles, nodes), _part(last.reference, nodes, pulses), antennas, band, *fixed
 
 

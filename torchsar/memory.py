@@ -1,6 +1,8 @@
-"""The refusal of jobs that cannot fit."""
+"""How much memory there is, and the refusal of jobs that cannot fit."""
 
 from __future__ import annotations
+
+from functools import cache
 
 import psutil
 import torch
@@ -16,14 +18,25 @@ def describe(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
 
 
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cpu":
+        return psutil.virtual_memory().available
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+@cache
+def device_budget(device: torch.device) -> int:
+    """What was free when torchsar first used the device. It stays fixed, so that calls repeat."""
+    return free_bytes(device)
+
+
 def require(size: int, device: torch.device, what: str) -> None:
     if size < _ALWAYS_FITS or device.type not in ("cpu", "cuda"):
         return
-    if device.type == "cpu":
-        free = psutil.virtual_memory().available
-    else:
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + cached
+    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        return  # a graph cannot ask, and its warm-up call already has
+    free = free_bytes(device)
     if size > free:
         raise TooLargeError(
             f"{what} needs {describe(size)} of memory, but {describe(free)} is free on {device}: "

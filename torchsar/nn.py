@@ -33,13 +33,12 @@ class Former(nn.Module):
             fitted. The planner meets it with 2 dB in reserve, or raises.
         window: None; "taylor", "hamming" or "kaiser"; ("taylor", sidelobe_db, nbar) or
             ("kaiser", beta); or (pulse weights, frequency weights).
-        backend: "auto" for the fastest on the input's device, "cpp" or "torch".
+        backend: "auto" for the fastest on the input's device, "cpp", "cuda", "triton" or "torch".
     """
 
     _grid: Grid
     _geometry: Geometry | None
     _settings: Settings
-    _device: torch.device
 
     def __init__(
         self,
@@ -72,7 +71,6 @@ class Former(nn.Module):
         self._settings = Settings(
             factorize, float(tolerance), Window.parse(window), backends.check(backend)
         )
-        self._device = torch.device("cpu")
         self._prepare()
 
     @property
@@ -107,7 +105,8 @@ class Former(nn.Module):
         if self._constant is None:
             raise ValueError("this former has no geometry of its own, so it plans with each call")
         scene, call, _ = self._constant
-        return call.bind(scene).plans(self._device, dtype)[0]
+        operator = call.bind(scene)
+        return operator.plans(operator.place(self._settings.home)[0], dtype)[0]
 
     def _run(
         self, signal: Tensor, geometry: Geometry | None, grid: Grid | None, adjoint: bool
@@ -155,18 +154,27 @@ class Former(nn.Module):
                 call.bind(scene)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            k: v for k, v in super().__getstate__().items() if k not in ("_handle", "_constant")
-        }
+        """A pickle holds public values and plain data only, so that later releases can open it."""
+        state, settings = super().__getstate__(), self._settings
+        for name in ("_handle", "_constant", "_settings"):
+            del state[name]
+        options = settings.factorize, settings.tolerance, settings.window.spec, settings.backend
+        return state | {"options": options, "home": str(settings.home)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        (factorize, tolerance, window, backend), home = state.pop("options"), state.pop("home")
         super().__setstate__(state)
+        self._settings = Settings(factorize, tolerance, Window.parse(window), backend)
+        if torch.cuda.is_available():
+            self._settings.home = torch.device(home)
         self._prepare()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        # Plans follow the input's device, so a move only changes which one is printed.
-        device = fn(torch.empty(0, device=self._device)).device
-        self._device = self._device if device.type == "meta" else device
+        # Plans follow the input's device. A move says where an input on the host is formed.
+        device = fn(torch.empty(0, device=self._settings.home)).device
+        if device.type != "meta":
+            self._settings.home = device
         return super()._apply(fn, recurse)
 
     def extra_repr(self) -> str:
@@ -177,8 +185,9 @@ class Former(nn.Module):
         ]
         if self._constant is not None and not torch.compiler.is_compiling():
             try:
-                backend = backends.choose(self._settings.backend, self._device)
-                lines += report.describe(self.plan(), backend, torch.complex64.itemsize)
+                plan = self.plan()
+                backend = backends.choose(self._settings.backend, plan.last.tiles.device)
+                lines += report.describe(plan, backend, torch.complex64.itemsize)
             except ValueError as error:
                 lines.append(f"no plan: {error}")
         return "\n".join(lines)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from torchsar import backends, checks, execute, memory, plan, sampling
+from torchsar import backends, checks, execute, memory, plan, sampling, streaming
+from torchsar.backends import Backend
 from torchsar.scene import Pixels, Pulses, Scene
 from torchsar.stages import Plan
 from torchsar.windows import Window
@@ -22,6 +23,7 @@ class Settings:
     tolerance: float
     window: Window
     backend: str
+    home: torch.device = field(default=torch.device("cpu"), init=False)  # where it was moved to
     warned: bool = field(default=False, init=False)
 
 
@@ -42,42 +44,67 @@ class Operator:
         self.batch = scene.batch_shape
         self.pulses = Pulses.of(scene.antennas, scene.band, scene.reference, count, self.batch)
         self.pixels = Pixels.of(scene, shape)
-        self._plans: dict[tuple[torch.device, torch.dtype, bool], list[Plan]] = {}
+        self._plans: dict[tuple[object, ...], list[Plan]] = {}
         if not settings.warned and (message := sampling.alias_warning(self.pulses, self.pixels)):
             settings.warned = True
             checks.warn(message)
 
-    def plans(self, device: torch.device, dtype: torch.dtype, *, exact: bool = False) -> list[Plan]:
-        exact = exact or not self.settings.factorize
-        key = device, dtype, exact
+    def place(self, source: torch.device) -> tuple[torch.device, Backend]:
+        """Where and with which kernels an input on `source` is formed."""
+        device = backends.workplace(self.settings.backend, source, self.settings.home)
+        return device, backends.choose(self.settings.backend, device)
+
+    def plans(
+        self,
+        device: torch.device,
+        dtype: torch.dtype,
+        *,
+        exact: bool = False,
+        run: slice | None = None,
+    ) -> list[Plan]:
+        exact, run = exact or not self.settings.factorize, run or slice(0, len(self.pulses))
+        key = device, dtype, exact, run.start, run.stop
         if key not in self._plans:
             (rows, columns), count = self.pixels.shape, self.pulses.count
             size = math.prod(self.batch) * rows * columns * dtype.itemsize
             memory.require(size, device, f"a grid of {rows:,} x {columns:,} pixels")
             memory.require(100 * count, device, f"a pulse of {count:,} frequencies")
             window, tolerance = self.settings.window.weights(self.pulses), self.settings.tolerance
-            request = plan.Request(self.pulses, self.pixels, window, tolerance, dtype, device)
+            half = backends.choose(self.settings.backend, device).half
+            request = plan.Request(self.pulses, self.pixels, window, tolerance, dtype, device, half)
+            if run.stop - run.start < len(self.pulses):
+                request = request.select(run)
             self._plans[key] = (
                 [plan.exact(request)] if exact else plan.factorized(request, self.kept)
             )
         return self._plans[key]
 
     def run(self, signal: Tensor, adjoint: bool) -> Tensor:
-        backend = backends.choose(self.settings.backend, signal.device)
+        device, backend = self.place(signal.device)
         layout = _Layout(signal.shape[:-2], self.batch)
-        chosen = self.plans(signal.device, signal.dtype)
-        return layout.restore(execute.run(chosen, backend, layout.flatten(signal), adjoint))
+
+        def form(flat: Tensor, run: slice | None = None) -> Tensor:
+            return execute.run(self.plans(device, flat.dtype, run=run), backend, flat, adjoint)
+
+        flat = layout.flatten(signal)
+        if device == signal.device:
+            return layout.restore(form(flat))
+        shape = (*flat.shape[:2], len(self.pulses), self.pulses.count)
+        image_bytes = math.prod((*flat.shape[:2], *self.pixels.shape)) * flat.itemsize
+        runs = streaming.runs(shape, image_bytes, flat.itemsize, device)
+        if adjoint:
+            return layout.restore(streaming.project(flat, shape, runs, device, form))
+        return layout.restore(streaming.form(flat, runs, device, form))
 
     def gradient(self, samples: Tensor, image: Tensor, for_grid: bool) -> Scene:
         """The derivatives of `Re <image, run(samples)>` by the scene, whose band gets none."""
-        backend = backends.choose(self.settings.backend, samples.device)
+        device, backend = self.place(samples.device)
         layout = _Layout(
             checks.broadcast(samples=samples.shape[:-2], image=image.shape[:-2]), self.batch
         )
-        (chosen,) = self.plans(samples.device, samples.dtype, exact=True)
-        antennas, reference, points = execute.gradient(
-            chosen, backend, layout.flatten(samples), layout.flatten(image), for_grid
-        )
+        (chosen,) = self.plans(device, samples.dtype, exact=True)
+        samples, image = (layout.flatten(signal.to(device)) for signal in (samples, image))
+        antennas, reference, points = execute.gradient(chosen, backend, samples, image, for_grid)
         frame, field = (None, None) if points is None else self._grid_gradient(points)
 
         def fitted(gradient: Tensor | None, like: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ class Decimate(Level):
     slope: Tensor  # likewise: turns per frequency
     order: Tensor  # [pulses]
     first: Tensor  # [pulses]: the first kept pulse that each adds to
-    weights: Tensor  # [pulses, taps]
+    weights: Tensor  # [pulses, taps]; in float16, they ask for reduced precision
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,11 @@ class Window:
             raise ValueError("window is constant: to learn weights, multiply the samples by them")
         return cls(given=(pulses.numpy(force=True), frequencies.numpy(force=True)))
 
+    @property
+    def spec(self) -> WindowSpec:
+        """What `parse` would make this from."""
+        return (self.name, *self.parameters) if self.name else self.given
+
     def check(self, pulses: int, frequencies: int) -> None:
         if self.given and tuple(map(len, self.given)) != (pulses, frequencies):
             raise ValueError(

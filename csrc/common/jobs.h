@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <variant>
 
 #include "portable.h"
 
@@ -71,15 +72,16 @@ constexpr int kBlockColumns = 16, kMaxBlockRows = 64;
 template <class T>
 struct Backproject {
   Signal<T> profiles;
-  View<Complex<T>, 4> image;  // [layers, items, rows, columns], any strides
-  View<int64_t, 2> tiles;     // [nodes, 5]: item, then start and stop of rows and of columns
-  View<double, 2> reference;  // [nodes, pulses]
-  View<double, 4> antennas;   // [items, legs, 3, pulses]
-  View<double, 3> band;       // [items, 2, pulses]: centre frequency and step
-  View<double, 3> frame;      // [items, 4, 3]: the origin and three basis vectors
-  View<double, 4> field;      // [items, rows, columns, 1 or 3]: the last coordinates, or none
-  View<int64_t, 1> shear;     // [columns]: added to a tile's rows
-  View<T, 3> kernel;          // [taps, cells, terms]
+  View<Complex<T>, 4> image;        // [layers, items, rows, columns], any strides
+  View<int64_t, 2> tiles;           // [nodes, 5]: item, then start and stop of rows and of columns
+  View<double, 2> reference;        // [nodes, pulses]
+  View<double, 4> antennas;         // [items, legs, 3, pulses]
+  View<double, 3> band;             // [items, 2, pulses]: centre frequency and step
+  View<double, 3> frame;            // [items, 4, 3]: the origin and three basis vectors
+  View<double, 4> field;            // [items, rows, columns, 1 or 3]: the last coordinates, or none
+  View<int64_t, 1> shear;           // [columns]: added to a tile's rows
+  View<T, 3> kernel;                // [taps, cells, terms]
+  int64_t tile_rows, tile_columns;  // of the largest tile
   int64_t block_rows;
   double phase_error;  // rms radians that the range arithmetic may cost
   bool adjoint;
@@ -93,5 +95,9 @@ struct Gradient {
   View<double, 2> reference;  // [nodes, pulses]
   View<double, 4> points;     // [items, rows, columns, 3], or none
 };
+
+template <template <class> class... Jobs>
+using OneOf = std::variant<Jobs<float>..., Jobs<double>...>;
+using Job = OneOf<Pad, Cut, Decimate, Backproject, Gradient, Rotate>;
 
 }  // namespace torchsar

@@ -67,7 +67,7 @@ struct Imager {
 template <class T>
 void run(const Backproject<T>& job) {
   const auto [layers, nodes, pulses, period] = job.profiles.size;
-  const int64_t blocks = Block<T>::most_per_tile(job);
+  const int64_t blocks = blocks_per_tile(job, job.block_rows);
   const int64_t pairs = layers * nodes * blocks * job.block_rows * kBlockColumns * pulses;
 #pragma omp parallel if (pairs > kParallelWork)
   {

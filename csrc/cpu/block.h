@@ -6,38 +6,15 @@ namespace torchsar::TORCHSAR_ISA {
 constexpr int kMaxPixels = kMaxBlockRows * kBlockColumns;
 
 template <class T>
-struct Block {
-  int64_t node, item, row, column;  // the first pixel, before the shear
-  int rows, columns, pixels;
-  double center[3], basis[3][3];
-  double reach[3], radius_squared;  // the largest offset along each basis vector, and in metres
-  bool even;                        // whether each column is a line of evenly spaced pixels
+struct Block : Placement, Extent {
+  bool even;  // whether each column is a line of evenly spaced pixels
   // Offsets from the centre along each basis vector, then the squared distance from it.
   alignas(64) double wide[4][kMaxPixels];
   alignas(64) T narrow[4][kMaxPixels];
 
-  // How many blocks cover the largest of a job's tiles.
-  static int64_t most_per_tile(const Backproject<T>& job) {
-    int64_t most = 0;
-    for (int64_t node = 0; node < job.tiles.size[0]; ++node) {
-      const int64_t* tile = &job.tiles(node);
-      most = std::max(most, ceil_div(tile[2] - tile[1], job.block_rows) *
-                                ceil_div(tile[4] - tile[3], kBlockColumns));
-    }
-    return most;
-  }
-
   // Becomes a tile's index-th block. Returns whether that has any pixel in the image.
   bool place(const Backproject<T>& job, int64_t tile_node, int64_t index) {
-    const int64_t* tile = &job.tiles(tile_node);
-    const int64_t height = tile[2] - tile[1], across = ceil_div(height, job.block_rows);
-    if (index >= across * ceil_div(tile[4] - tile[3], kBlockColumns)) return false;
-    node = tile_node, item = tile[0];
-    row = tile[1] + index % across * height / across;
-    rows = tile[1] + (index % across + 1) * height / across - row;
-    column = tile[3] + index / across * kBlockColumns;
-    columns = std::min<int64_t>(kBlockColumns, tile[4] - column);
-    pixels = rows * kBlockColumns;
+    if (!find(job, tile_node, index, job.block_rows)) return false;
     const auto [low, high] = std::minmax_element(&job.shear(column), &job.shear(column + columns));
     if (row + rows + *high <= 0 || row + *low >= job.image.size[2]) return false;
     read_coordinates(job);

@@ -7,19 +7,14 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <limits>
 #include <memory>
 #include <new>
-#include <numbers>
 #include <utility>
-#include <variant>
 #include <vector>
 
-#include "../common/jobs.h"
-#include "../common/phase.h"
-#include "../common/range.h"
+#include "../common/block.h"
 
 // TORCHSAR_EMULATE builds the wide bodies from baseline instructions, so any machine can test them.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(TORCHSAR_EMULATE)
@@ -28,10 +23,6 @@
 #endif
 
 namespace torchsar {
-
-template <template <class> class... Jobs>
-using OneOf = std::variant<Jobs<float>..., Jobs<double>...>;
-using Job = OneOf<Pad, Cut, Decimate, Backproject, Gradient, Rotate>;
 
 namespace portable {
 void dispatch(const Job& job);

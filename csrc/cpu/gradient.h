@@ -86,9 +86,8 @@ class Differentiator {
     }
     sums[0] -= share * total;
     for (int x = 0; x < 3; ++x)
-      sums[1 + 3 * leg + x] -= share / r *
-                               (look[x] * (double(total) + excess) + a * block.basis[0][x] +
-                                b * block.basis[1][x] + c * block.basis[2][x]);
+      sums[1 + 3 * leg + x] -=
+          share / r * antenna_pull(block, x, look[x], double(total) + excess, a, b, c);
   }
 
   const Gradient<T>& job_;
@@ -102,7 +101,7 @@ template <class T>
 void run(const Gradient<T>& job) {
   constexpr int kSums = Differentiator<T>::kSums;
   const auto [nodes, legs, axes, pulses] = job.antennas.size;
-  const int64_t blocks = Block<T>::most_per_tile(job.forward);
+  const int64_t blocks = blocks_per_tile(job.forward, job.forward.block_rows);
   // Each part has its own sums, added in order, so the result never depends on timing.
   const int64_t parts = std::min(blocks, ceil_div(4 * omp_get_max_threads(), nodes));
   std::vector<double> sums(nodes * parts * pulses * kSums);

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "../arguments.h"
+#include "../ops.h"
 #include "dispatch.h"
 
 namespace torchsar {
@@ -42,71 +42,18 @@ void use_huge_pages(Tensor fresh) {
 #endif
 }
 
-// `build` makes the job from a zero of the real type that `signal` is made of.
-template <class Build>
-void launch(const Tensor& signal, Build build) {
-  constexpr void (*kLevels[])(const Job&) = {portable::dispatch, avx2::dispatch, avx512::dispatch};
-  const bool wide = signal.scalar_type() == ScalarType::ComplexDouble;
-  kLevels[simd_level](wide ? Job(build(0.0)) : Job(build(0.0f)));
-}
-
-void pad(Tensor source, Tensor target, MaybeTensor gain, Tensor weights, bool adjoint) {
-  if (adjoint) std::swap(source, target);
-  launch(source, [&]<class T>(T) { return pad_job<T>(source, target, gain, weights, adjoint); });
-}
-
-void cut(Tensor source, Tensor target, Tensor parent, Tensor center, Tensor phase, Tensor taper,
-         bool adjoint) {
-  if (adjoint) std::swap(source, target);
-  launch(source, [&]<class T>(T) {
-    return cut_job<T>(source, target, parent, center, phase, taper, adjoint);
-  });
-}
-
-void decimate(Tensor source, Tensor target, MaybeTensor gain, Tensor parent, Tensor phase,
-              Tensor slope, Tensor order, Tensor first, Tensor weights, bool adjoint) {
-  if (adjoint) std::swap(source, target);
-  launch(source, [&]<class T>(T) {
-    return decimate_job<T>(source, target, gain, parent, phase, slope, order, first, weights,
-                           adjoint);
-  });
-}
-
-void backproject(Tensor source, Tensor target, Tensor tiles, Tensor reference, Tensor antennas,
-                 Tensor band, Tensor frame, MaybeTensor field, Tensor shear, Tensor kernel,
-                 int64_t block_rows, double phase_error, bool adjoint) {
-  if (adjoint) std::swap(source, target);
-  launch(source, [&]<class T>(T) {
-    return backproject_job<T>(source, target, tiles, reference, antennas, band, frame, field, shear,
-                              kernel, block_rows, phase_error, adjoint);
-  });
-}
-
-void backproject_gradient(Tensor profiles, Tensor image, Tensor antennas_gradient,
-                          Tensor reference_gradient, MaybeTensor points_gradient, Tensor tiles,
-                          Tensor reference, Tensor antennas, Tensor band, Tensor frame,
-                          MaybeTensor field, Tensor shear, Tensor kernel, int64_t block_rows,
-                          double phase_error) {
-  launch(profiles, [&]<class T>(T) {
-    return gradient_job(backproject_job<T>(profiles, image, tiles, reference, antennas, band, frame,
-                                           field, shear, kernel, block_rows, phase_error, false),
-                        antennas_gradient, reference_gradient, points_gradient);
-  });
-}
-
-void rotate(Tensor source, Tensor target, Tensor phase, Tensor slope) {
-  launch(source, [&]<class T>(T) { return rotate_job<T>(source, target, phase, slope); });
-}
+struct Cpu {
+  static void run(const Tensor&, const Job& job) {
+    constexpr void (*kLevels[])(const Job&) = {portable::dispatch, avx2::dispatch,
+                                               avx512::dispatch};
+    kLevels[simd_level](job);
+  }
+};
 
 }  // namespace
 
 STABLE_TORCH_LIBRARY_IMPL(torchsar, CPU, m) {
-  m.impl("pad", TORCH_BOX(&pad));
-  m.impl("cut", TORCH_BOX(&cut));
-  m.impl("decimate", TORCH_BOX(&decimate));
-  m.impl("backproject", TORCH_BOX(&backproject));
-  m.impl("backproject_gradient", TORCH_BOX(&backproject_gradient));
-  m.impl("rotate", TORCH_BOX(&rotate));
+  Ops<Cpu>::implement(m);
   m.impl("use_huge_pages", TORCH_BOX(&use_huge_pages));
 }
 

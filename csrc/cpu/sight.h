@@ -41,14 +41,14 @@ class Sight {
     const double *carrier = &job.band(block.item, 0, first),
                  *step = &job.band(block.item, 1, first);
     const double share = 1.0 / legs, period = job.profiles.size[3];
-    const double lead = 1 - job.kernel.size[0] / 2.0;  // from a position to its first tap
-#pragma omp simd
+    const double taps = job.kernel.size[0];
+#pragma GCC ivdep
     for (int p = 0; p < count; ++p) {
-      const double offset = total[p] * share - reference[p];
-      const double rate = 4 / kLightSpeed * carrier[p], bins = 2 / kLightSpeed * period * step[p];
-      half_turns_[p] = wrap(rate * offset), half_turns_per_metre_[p] = rate * share;
-      bin_[p] = bins * offset + lead, bins_per_metre_[p] = bins * share;
-      const double k = std::numbers::pi * share * (std::abs(rate) + std::abs(bins) / period);
+      const Reading at =
+          reading(total[p] * share - reference[p], carrier[p], step[p], share, period, taps);
+      half_turns_[p] = at.half_turns, half_turns_per_metre_[p] = at.half_turns_per_metre;
+      bin_[p] = at.bin, bins_per_metre_[p] = at.bins_per_metre;
+      const double k = at.wavenumber;
       series_variance_[p] = k * k * slack[p] * slack[p];
       march_variance_[p] = series_variance_[p] + k * k * bend[p] * bend[p];
     }
@@ -68,26 +68,19 @@ class Sight {
     const double *down = block.basis[0], half = block.rows / 2;
     const double length =
         half * std::sqrt(down[0] * down[0] + down[1] * down[1] + down[2] * down[2]);
-#pragma omp simd
+    constexpr double kRounding =
+        (kFusedMultiplyAdd ? kFusedRounding : kUnfusedRounding) * std::numeric_limits<T>::epsilon();
+    const Extent extent = block;
+#pragma GCC ivdep
     for (int p = 0; p < count; ++p) {
-      const double x = block.center[0] - antenna[0][p], y = block.center[1] - antenna[1][p];
-      const double z = block.center[2] - antenna[2][p];
-      const double r = std::sqrt(x * x + y * y + z * z + 1e-30), inverse = 1 / r;
-      const double curve = block.radius_squared * inverse;
-      double most = curve / 2;  // bounds |g|
-#pragma GCC unroll 3
-      for (int k = 0; k < 3; ++k) {
-        const double* e = block.basis[k];
-        slope[leg][k][p] = (x * e[0] + y * e[1] + z * e[2]) * inverse;
-        most += std::abs(slope[leg][k][p]) * block.reach[k];
-      }
-      slope[leg][3][p] = inverse / 2, range[leg][p] = r, total[p] += r;
-      // The roundings and the remainder, each as an rms over offsets spread evenly up to `most`.
-      constexpr double kRounding =
-          (kFusedMultiplyAdd ? 0.28 : 0.42) * std::numeric_limits<T>::epsilon();
-      slack[p] += kRounding * most + range_series_remainder(most, inverse) / 3;
+      const Leg seen = see(extent, antenna[0][p], antenna[1][p], antenna[2][p]);
+#pragma GCC unroll 4
+      for (int k = 0; k < 4; ++k) slope[leg][k][p] = seen.slope[k];
+      range[leg][p] = seen.range, total[p] += seen.range;
+      slack[p] += seen.series_error(kRounding);
       // The cubic term, and the rounding of the step from row to row.
-      const double rise = std::abs(slope[leg][0][p]) * half + curve, angle = length * inverse;
+      const double inverse = 2 * seen.slope[3], angle = length * inverse;
+      const double rise = std::abs(seen.slope[0]) * half + extent.radius_squared * inverse;
       bend[p] += rise * (0.14 * angle * angle + kRounding);
     }
   }

@@ -130,14 +130,6 @@ TORCHSAR_INLINE auto sum_quads(V v) {
   else return (quad<0>(v) + quad<1>(v)) + (quad<2>(v) + quad<3>(v));
 }
 
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-// The remainder that is never negative.
-constexpr int64_t modulo(int64_t a, int64_t period) {
-  if (a < 0) a += period;
-  return a >= 0 && a < period ? a : (a % period + period) % period;
-}
-
 // Uninitialised memory on a cache line's boundary.
 template <class T>
 class Scratch {

@@ -1,18 +1,24 @@
-"""The one table from a back end's name to its kernels. Nothing else knows about devices."""
+"""The one table from a back end's name to its kernels."""
 
 from __future__ import annotations
 
+import importlib
+import importlib.util
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from torchsar import memory
 from torchsar.backends import native, plain
 
 Kernel = Callable[..., None]
 
+_KERNELS = ("pad", "cut", "decimate", "backproject", "backproject_gradient", "rotate")
 _LARGE = 1 << 24
 
 
@@ -21,53 +27,106 @@ class Backend:
     """Kernels with the signatures and meanings of those in `plain`."""
 
     name: str
-    devices: tuple[str, ...] | None  # None for any
-    batch_bytes: Callable[[], int]  # how much signal one call should take
     pad: Kernel
     cut: Kernel
     decimate: Kernel
     backproject: Kernel
     backproject_gradient: Kernel
     rotate: Kernel
-    prepare: Kernel = lambda tensor: None  # readies a large new tensor
+    half: bool = False  # whether `decimate` is faster with float16 weights
+
+    @classmethod
+    def of(cls, name: str, source: Any, *, half: bool = False) -> Backend:
+        """From a module of functions, or a namespace of torch ops."""
+        kernels = {kernel: getattr(source, kernel) for kernel in _KERNELS}
+        return cls(name, half=half, **{n: getattr(k, "default", k) for n, k in kernels.items()})
+
+    def batch_bytes(self, device: torch.device) -> int:
+        """How much signal one call should take."""
+        if self.name == "cpp":
+            # This stays in cache. Asking torch also makes OpenMP obey it in a new thread.
+            return torch.get_num_threads() << 21
+        if device.type == "cuda" and self.name != "torch":
+            return min(memory.device_budget(device) // 48, 1 << 29)
+        return 1 << 25
 
     def allocate(self, shape: tuple[int, ...], like: Tensor, *, zeros: bool) -> Tensor:
         """A new tensor with the dtype and device of `like`."""
         tensor = like.new_empty(shape)
-        if tensor.nbytes >= _LARGE:
-            self.prepare(tensor)
+        if self.name == "cpp" and tensor.nbytes >= _LARGE:
+            torch.ops.torchsar.use_huge_pages(tensor)
         return tensor.zero_() if zeros else tensor
 
 
-_KERNELS = ("pad", "cut", "decimate", "backproject", "backproject_gradient", "rotate")
-_PLANNED = ("cuda", "triton", "matmul")
+def _cpp() -> Backend | str:
+    if not native.load():
+        return "was not built: reinstall torchsar from source with g++ on the PATH"
+    return Backend.of("cpp", torch.ops.torchsar)
 
 
-@cache
-def _table() -> dict[str, Backend]:
-    """Fastest first."""
-    table = {}
-    if native.load():
-        ops = [getattr(torch.ops.torchsar, name).default for name in (*_KERNELS, "use_huge_pages")]
-        table["cpp"] = Backend("cpp", ("cpu",), native.batch_bytes, *ops)
-    functions = [getattr(plain, name) for name in _KERNELS]
-    return table | {"torch": Backend("torch", None, lambda: 1 << 25, *functions)}
+def _cuda() -> Backend | str:
+    if not torch.cuda.is_available():
+        return "needs an NVIDIA GPU, and torch sees none"
+    if not native.load_cuda():
+        return "was not built: reinstall torchsar from source with nvcc installed"
+    return Backend.of("cuda", torch.ops.torchsar)
+
+
+def _triton() -> Backend | str:
+    if importlib.util.find_spec("triton") is None:
+        return "needs the triton package, 3.6 or newer"
+    if not (torch.cuda.is_available() or _kind("triton") == "cpu"):
+        return "needs a GPU, and torch sees none"
+    return Backend.of("triton", importlib.import_module("torchsar.backends.triton"), half=True)
+
+
+# Fastest first: the kind of device that each runs on, and what makes it or says why it cannot.
+_TABLE: dict[str, tuple[str | None, Callable[[], Backend | str]]] = {
+    "cpp": ("cpu", cache(_cpp)),
+    "cuda": ("cuda", cache(_cuda)),
+    "triton": ("cuda", cache(_triton)),
+    "torch": (None, cache(lambda: Backend.of("torch", plain))),
+}
+
+
+def _kind(name: str) -> str | None:
+    interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    return "cpu" if interpreted else _TABLE[name][0]
 
 
 def check(name: str) -> str:
-    if name != "auto" and (not isinstance(name, str) or name not in _table()):
-        reason = "is not in this release" if name in _PLANNED else "is unknown"
-        if name == "cpp":
-            reason = "was not built: reinstall torchsar from source with g++ on the PATH"
-        choices = ", ".join(map(repr, ["auto", *_table()]))
+    if name == "auto":
+        return name
+    if not isinstance(name, str) or name not in _TABLE:
+        reason = "is not in this release" if name == "matmul" else "is unknown"
+        choices = ", ".join(map(repr, ["auto", *_TABLE]))
         raise ValueError(f"backend {name!r} {reason}. Choose from {choices}")
+    if isinstance(found := _TABLE[name][1](), str):
+        raise ValueError(f"backend {name!r} {found}. Use backend='auto'")
     return name
 
 
+def workplace(name: str, source: torch.device, home: torch.device) -> torch.device:
+    """The device that computes for an input on `source`, when the former was moved to `home`.
+
+    That is the input's own, unless it is on the host and the former belongs on a GPU.
+    """
+    kind = _kind(name) if name != "auto" else None
+    if source.type != "cpu" or kind == "cpu":
+        return source
+    if home.type == "cuda":
+        return home
+    return torch.device("cuda", torch.cuda.current_device()) if kind == "cuda" else source
+
+
 def choose(name: str, device: torch.device) -> Backend:
-    for backend in _table().values():
-        if name in ("auto", backend.name) and device.type in (backend.devices or (device.type,)):
-            return backend
+    for entry, (_, make) in _TABLE.items():
+        if (
+            name in ("auto", entry)
+            and _kind(entry) in (None, device.type)
+            and isinstance(found := make(), Backend)
+        ):
+            return found
     raise ValueError(
         f"backend {check(name)!r} cannot run on {device}: move the input, or use backend='auto'"
     )

@@ -1,4 +1,4 @@
-"""Loads the C++ ops of csrc/. Nothing is compiled here."""
+"""Loads the C++ and CUDA ops of csrc/. Nothing is compiled here."""
 
 from __future__ import annotations
 
@@ -29,9 +29,14 @@ def load() -> bool:
     return True
 
 
-def batch_bytes() -> int:
-    """A batch that stays in cache. Asking torch also makes OpenMP obey it in a new thread."""
-    return torch.get_num_threads() << 21
+@cache
+def load_cuda() -> bool:
+    """Add the CUDA kernels to the ops, if they were built."""
+    spec = importlib.util.find_spec("torchsar._cuda")
+    if spec is None or not load():
+        return False
+    torch.ops.load_library(spec.origin)
+    return True
 
 
 def simd_levels() -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 
+import numpy as np
 import torch
 
 from torchsar.plan import decimation
@@ -31,6 +32,13 @@ class Request:
     tolerance: float
     dtype: torch.dtype
     device: torch.device
+    half: bool = False  # whether decimation may use float16 operands
+
+    def select(self, run: slice) -> Request:
+        """The request for a run of the pulses, under the whole aperture's window."""
+        gain = None if self.window.pulses is None else self.window.pulses[:, run]
+        pulses = self.pulses.select(np.arange(len(self.pulses))[run])
+        return replace(self, pulses=pulses, window=replace(self.window, pulses=gain))
 
     def item(self, index: int) -> Request:
         """The request for one item of the batch: the first dimension of every table."""
@@ -46,7 +54,7 @@ class Request:
         budget = Budget.of(self.tolerance, self.dtype, self.pulses, self.pixels)
         tiling = Tiling(self.pixels, self.pulses, follow_look=follow_look)
         estimates = Estimates(tiling, self.pulses, torch.finfo(self.dtype).eps, budget.phase)
-        return Builder(estimates, budget, self.window, self.dtype.to_real(), self.device)
+        return Builder(estimates, budget, self.window, self.dtype.to_real(), self.device, self.half)
 
 
 def exact(request: Request) -> Plan:

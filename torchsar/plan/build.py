@@ -31,7 +31,9 @@ class Builder:
         window: Weights,
         real: torch.dtype,
         device: torch.device,
+        half: bool,
     ) -> None:
+        self.half = half and real == torch.float32
         self.estimates, self.budget, self.real, self.device = estimates, budget, real, device
         self.tiling, self.pulses = estimates.tiling, estimates.pulses
         self.tiles = self.tiling.whole()
@@ -42,7 +44,7 @@ class Builder:
         self.order: Array | None = None  # set with `arc` and `power` by the first decimation
 
     def restarted(self) -> Builder:
-        return Builder(self.estimates, self.budget, self.window, self.real, self.device)
+        return Builder(self.estimates, self.budget, self.window, self.real, self.device, self.half)
 
     def add(self, step: Step, levels_left: int) -> bool:
         """Append a level. Returns False, and changes nothing, if it cannot meet its budget."""
@@ -127,6 +129,8 @@ class Builder:
             # A window may stress some pulses, but the rest must be right too.
             self.power = np.maximum(_shares((gain**2).mean(0)[self.order]), 0.5 / len(self.pulses))
         pulses, hulls = self.pulses.select(self.order), self.tiling.hulls(tiles)
+        rounding = decimation.HALF_ERROR if self.half and budget > 2 * decimation.HALF_ERROR else 0
+        budget = math.sqrt(budget**2 - rounding**2)
         found = decimation.design(
             pulses, self.arc, _shares(self.power), hulls, step.taps, budget, step.sway
         )
@@ -140,14 +144,16 @@ class Builder:
         self.pulses = replace(pulses, reference=ranges).select(found.kept)
         level = Decimate(
             **self._level(
-                tiles, found.error, costs.decimate(len(tiles), len(pulses), pulses.count, taps)
+                tiles,
+                math.hypot(found.error, rounding * found.gain),
+                costs.decimate(len(tiles), len(pulses), pulses.count, taps),
             ),
             gain=self._gain(),
             phase=self._table(phase - np.rint(phase)),
             slope=self._table(delay * pulses.step[hulls.item]),
             order=self._table(self.order),
             first=self._table(found.first),
-            weights=self._table(found.weights, self.real),
+            weights=self._table(found.weights, torch.float16 if rounding else self.real),
         )
         energy = self.power[:, None] * found.weights**2
         self.power = np.bincount((found.first[:, None] + np.arange(taps)).ravel(), energy.ravel())

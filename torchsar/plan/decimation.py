@@ -22,6 +22,7 @@ from torchsar.scene import Array, Pulses
 DENSE = 0  # in place of a number of taps: every pulse adds to every kept one
 MOST_DENSE = 128  # kept pulses
 LEAST_BUDGET = 1e-7  # below this, float64 cannot solve for the weights
+HALF_ERROR = 3.5e-4  # of rounding both the weights and the samples to float16
 WORTHWHILE = 0.85  # the largest share of its pulses that a level may keep
 
 _PROBE_TILES, _PROBES = 8, 6
