@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import torch
@@ -81,9 +82,11 @@ def cuda_toolkit() -> Path | str:
         return f"{home} is not CUDA 12 or newer"
     if torch.version.cuda and int(torch.version.cuda.split(".")[0]) != major:
         return f"{home} is CUDA {major}, but torch was built for CUDA {torch.version.cuda}"
-    trial = [home / "bin/nvcc", "-std=c++20", "-x", "cu", "-c", os.devnull, "-o", os.devnull]
-    if subprocess.run(trial, capture_output=True).returncode:
-        return f"the nvcc in {home} does not work with this machine's g++"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "empty.cu").touch()
+        trial = [home.resolve() / "bin/nvcc", "-std=c++20", "-c", "empty.cu"]
+        if subprocess.run(trial, cwd=folder, capture_output=True).returncode:
+            return f"the nvcc in {home} does not work with this machine's g++"
     return home
 
 
