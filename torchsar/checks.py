@@ -33,15 +33,16 @@ def warn(message: str) -> None:
 
 def as_tensor(value: Values, name: str) -> Tensor:
     """`value` as a tensor of its own dtype. Python's numbers keep their float64."""
+    # Tuples of types, not unions: torch 2.9's compiler cannot trace those.
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
         return torch.tensor(value, dtype=torch.float64, device="cpu")
     try:
-        if isinstance(value, list | tuple) and any(isinstance(part, Tensor) for part in value):
+        if isinstance(value, (list, tuple)) and any(isinstance(part, Tensor) for part in value):
             parts = [as_tensor(part, name) for part in value]
             return torch.stack(parts)  # keeps their gradients
-        if isinstance(value, list | tuple) and torch.compiler.is_compiling():
+        if isinstance(value, (list, tuple)) and torch.compiler.is_compiling():
             return torch.tensor(value, dtype=torch.float64)  # NumPy, traced, would give 32 bits
         array = np.asarray(value)
         if not torch.compiler.is_compiling():

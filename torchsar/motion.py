@@ -38,7 +38,7 @@ def bulk_motion_compensation(
     """
     checks.signal(samples, "samples")
     checks.ends_with(samples, "samples", "pulses", "frequencies")
-    if not isinstance(sign, int | float) or isinstance(sign, bool) or sign not in (-1, 1):
+    if not isinstance(sign, (int, float)) or isinstance(sign, bool) or sign not in (-1, 1):
         raise ValueError(f"sign must be +1 or -1, not {sign!r}")
 
     def per_pulse(value: Values, name: str, *, each: bool = False) -> Any:
