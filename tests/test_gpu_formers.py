@@ -23,6 +23,7 @@ from torchsar import (
     ExactBackprojection,
     FactorizedBackprojection,
     backends,
+    execute,
     memory,
     plan,
     streaming,
@@ -187,3 +188,19 @@ def test_simulation_and_motion_compensation_stay_on_the_gpu():
     )
     assert chips.clean.is_cuda
     assert relative_error(there.cpu(), here) < 2e-6
+
+
+def test_the_largest_scene_fits_a_16_gb_card_in_a_few_hundred_launches():
+    """The walk runs on meta tensors, with such a card's batches and kernels that only count."""
+    scene, calls = scenes.orbit(), []
+
+    class Card(backends.Backend):
+        def batch_bytes(self, device):
+            return 15 * 10**9 // 48
+
+    card = Card("cuda", *[lambda *_: calls.append(1)] * 6)
+    chosen = FactorizedBackprojection(scene.grid(), scene.geometry()).plan()
+    samples = torch.empty(1, 1, *chosen.samples, dtype=torch.complex64, device="meta")
+    image = execute.run([chosen], card, samples, adjoint=False)
+    assert 20 < len(calls) < 400
+    assert samples.nbytes + image.nbytes + execute.working_memory(chosen, card, 8) < 10e9

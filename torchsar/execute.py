@@ -21,6 +21,7 @@ from torchsar.stages import Backproject, Compress, Decimate, Gate, Plan
 
 _LAYER_BYTES = 1 << 26  # working memory up to which layers run together
 _CPU_PAIRS, _GPU_PAIRS = 1 << 31, 1 << 38  # pixel-pulse pairs in one call: about a second
+_SHARED_LAYERS = 8  # as kLayerGroup in csrc/cpu/backproject.h
 _LARGEST_BATCH = 4  # of profiles, in the back end's batches
 _CALL_PULSES = 512  # keeps float32 running sums short
 
@@ -33,8 +34,11 @@ def run(plans: Sequence[Plan], backend: Backend, signal: Tensor, adjoint: bool) 
     layers, items = signal.shape[:2]
     shape = (layers, items, *(plans[0].samples if adjoint else plans[0].shape))
     each = max(_layer_bytes(plan, signal.itemsize) for plan in plans)
-    room = max(_LAYER_BYTES, backend.batch_bytes(signal.device))
-    together = max(1, min(layers, room // max(each, 1)))
+    batch = backend.batch_bytes(signal.device)
+    # Layers that run together share the range arithmetic, but too many leave each call few pulses.
+    profiles = plans[0].last.compress.length * min(plans[0].last.reference.shape[1], _CALL_PULSES)
+    most = max(_SHARED_LAYERS, _LARGEST_BATCH * batch // (profiles * signal.itemsize))
+    together = max(1, min(layers, most, max(_LAYER_BYTES, batch) // max(each, 1)))
     needed = math.prod(shape) * signal.itemsize + together * each
     memory.require(needed, signal.device, f"a result of shape {list(shape[2:])} x {layers * items}")
 
@@ -100,9 +104,8 @@ class _Walk:
     def __init__(self, plan: Plan, backend: Backend, image: Tensor, adjoint: bool, share: float):
         self.plan, self.backend, self.image, self.adjoint = plan, backend, image, adjoint
         self.rate = share / plan.cost
-        self.batch = max(
-            1, backend.batch_bytes(image.device) // (len(image) * image.itemsize)
-        )  # samples
+        sample_bytes = len(image) * image.itemsize  # over all layers
+        self.batch = max(1, backend.batch_bytes(image.device) // sample_bytes)
         self.buffers: dict[int, Tensor] = {}
 
     def descend(self, depth: int, nodes: slice, signal: Tensor) -> None:
@@ -137,17 +140,20 @@ class _Walk:
             start = stop
 
     def pieces(
-        self, signal: Tensor, compress: Compress, pixels: int = 1
+        self, signal: Tensor, compress: Compress, pixels: int = 0
     ) -> Iterator[tuple[slice, slice]]:
-        """The signal's nodes and pulses, in pieces whose profiles make one batch."""
+        """The signal's nodes and pulses, in pieces whose profiles make one batch.
+
+        `pixels` is the number in a tile, if the profiles are to be backprojected.
+        """
         layers, nodes, pulses, _ = signal.shape
         # Where there are more pixels than bins, longer runs of pulses save passes over them.
         size = max(self.batch, min(4 * pixels, _LARGEST_BATCH * self.batch))
-        rows = min(
-            size // compress.length,
-            (_CPU_PAIRS if signal.is_cpu else _GPU_PAIRS) // (layers * pixels),
-        )
-        run = max(min(rows, _CALL_PULSES) if pixels > 1 else rows, 1)
+        rows = run = max(size // compress.length, 1)
+        if pixels:
+            pairs = _CPU_PAIRS if signal.is_cpu else _GPU_PAIRS
+            rows = max(min(rows, pairs // (layers * pixels)), 1)
+            run = min(rows, _CALL_PULSES)
         for group in _slices(0, nodes, max(1, rows // min(pulses, run))):
             for part in _slices(0, pulses, run):
                 yield group, part
