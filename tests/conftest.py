@@ -13,6 +13,13 @@ import gpu_stand_ins
 from torchsar.backends import native
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        interpreted = "triton" in item.name and not gpu_stand_ins.ON_GPU
+        if interpreted or item.path.name == "test_gpu_builds.py":
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(params=[*native.simd_levels(), "torch"])
 def backend(request):
     """The name of each CPU back end, with the C++ one at every SIMD level that the machine has."""

@@ -97,6 +97,7 @@ class Former(nn.Module):
         """The echo `[..., pulses, frequencies]` of a reflectivity map: the exact adjoint."""
         return self._run(image, geometry, grid, adjoint=True)
 
+    @tracing.eager
     def plan(self, dtype: torch.dtype = torch.complex64) -> Plan:
         """The plan for the constructor's scene on the former's device, made now if need be.
 
@@ -177,13 +178,14 @@ class Former(nn.Module):
             self._settings.home = device
         return super()._apply(fn, recurse)
 
+    @tracing.eager
     def extra_repr(self) -> str:
         window = self._settings.window
         lines = [
             f"{self._grid}, {self._geometry or 'geometry given per call'}",
             f"tolerance={self.tolerance:g}, window={window}",
         ]
-        if self._constant is not None and not torch.compiler.is_compiling():
+        if self._constant is not None:
             try:
                 plan = self.plan()
                 backend = backends.choose(self._settings.backend, plan.last.tiles.device)
