@@ -1,0 +1,112 @@
+"""The last fraction of a radian, as a weighted mean with its noise filtered out.
+
+Once a history is nearly constant, its imaginary part over its mean is the phase error plus
+clutter, and its real part is clutter alone. So each scatterer shows how far it can be trusted at
+each rate of change: a neighbour ten cells away spoils it at ten cycles, and only there.
+"""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+
+from torchsar.autofocus.coarse import latest
+from torchsar.autofocus.job import modes, power, turn
+
+_MOST_MODES = 80
+_SPECKLE = 10.0  # the power, over its surroundings, that the brightest speckle reaches
+
+
+class Refiner:
+    """Estimates over one aperture, whose `along` and `live` are as in `Aperture`."""
+
+    def __init__(self, along: Tensor, live: Tensor) -> None:
+        self.along, self.live, self.held = along, live, latest(live)
+        self.count = live.sum(1).clamp(min=1)[:, None]
+        self.modes = modes(along, live, min(_MOST_MODES, max(2, along.shape[1] // 2)))
+        self.line = (along - (along * live).sum(1, keepdim=True) / self.count) * live
+        self.slope = self.line / (self.line.square().sum(1, keepdim=True) + 1e-30)
+
+    def tilt(self, phase: Tensor) -> Tensor:
+        """`[items, 1]`: the cells by which this phase shifts the image."""
+        return (phase * self.slope).sum(1, keepdim=True) / math.tau
+
+    def doppler(self, histories: Tensor) -> Tensor:
+        """`[items, lines]`: the cells from each line's centre to its peak, if under half of one."""
+        weights = torch.stack([self.live / self.count, self.slope], 1).to(histories.dtype)
+        mean, slope = (weights @ histories).unbind(1)
+        tangent = (slope * mean.conj()).imag / (power(mean) + 1e-30)
+        return (tangent / 2).atan() / math.pi
+
+    def refine(self, histories: Tensor, phase: Tensor) -> Tensor:
+        """A better phase than the one already removed from `[items, pulses, lines]` histories."""
+        mean = histories.sum(1, keepdim=True) / self.count[..., None]
+        ratios = histories * (mean.conj() / (power(mean) + 1e-30))
+        parts = torch.cat([ratios.real - self.live[..., None].float(), ratios.imag], 2)
+
+        # Slow changes are measured in modes, which respect ends and gaps, and the rest by an FFT.
+        basis = self.modes.float()
+        slow = basis.mT @ parts
+        size = next_fast_len(phase.shape[1], real=True)
+        fast = torch.fft.rfft(parts - basis @ slow, size, dim=1)
+        phase = self.unwrapped(phase)
+        own_slow = (phase[:, None] @ self.modes)[:, 0]
+        own_fast = torch.fft.rfft((phase - self._curve(own_slow)) * self.live, size)
+
+        # Speckle that was picked for its brightness would vote for leaving the phase as it is.
+        clutter = slow[:, 2:].square().mean(1).unflatten(-1, (2, -1))[:, 0] * 2 / self.count
+        trust = (1 - _SPECKLE * clutter).clamp(min=0.05)[:, None] * (power(mean) > 0)
+        slow = _filtered(slow[:, 2:], own_slow[:, 2:], trust)
+        rest = torch.fft.irfft(_filtered(fast, own_fast, trust), size)[:, : phase.shape[1]]
+        rest = rest - self._curve((rest[:, None] @ self.modes)[:, 0])
+        return (self._curve(torch.nn.functional.pad(slow, (2, 0))) + rest).gather(1, self.held)
+
+    def unwrapped(self, phase: Tensor) -> Tensor:
+        """The phase with whole turns added, so that each step is the one its neighbours suggest."""
+        steps, gaps = (part.gather(1, self.held).diff() for part in (phase, self.along))
+        usual = gaps.where(gaps > 0, math.nan).nanmedian(1, keepdim=True)[0].nan_to_num(1.0)
+        nearby = turn(steps) * ((gaps / usual - 1).abs() < 0.5)
+        mean = torch.complex(*(_local(part, 4) for part in (nearby.real, nearby.imag)))
+        expected = mean.angle() * (gaps / usual) * (gaps < 8 * usual) * (mean.abs() > 0.3)
+        slips = ((steps - expected) / math.tau).round() * (gaps < 8 * usual)
+        return phase.gather(1, self.held) - math.tau * torch.nn.functional.pad(slips.cumsum(1), (1, 0))
+
+    def _curve(self, weights: Tensor) -> Tensor:
+        return (self.modes @ weights[..., None])[..., 0]
+
+
+def _filtered(parts: Tensor, own: Tensor, trust: Tensor) -> Tensor:
+    """The Wiener estimate of each coefficient of the whole phase error.
+
+    Args:
+        parts: `[items, coefficients, 2 lines]`, of the real parts and then the imaginary ones.
+        own: `[items, coefficients]`, of the phase already removed.
+    """
+    square = power if parts.is_complex() else torch.square
+    real, imaginary = parts.chunk(2, -1)
+
+    def mean(clutter: Tensor) -> tuple[Tensor, Tensor]:
+        weights = trust / (clutter + 1e-8)
+        total = weights.sum(-1) + 1e-30
+        return (weights * imaginary).sum(-1) / total, total
+
+    clutter = square(real)
+    first = mean(_local(clutter, 6))[0]
+    change, precision = mean(_local(clutter + square(imaginary - first[..., None]), 4) / 2)
+    whole = own + change
+    signal_to_noise = _local(square(whole) * precision, 3)
+    return whole * (1 - (2 / signal_to_noise).square()).clamp(min=0)
+
+
+def _local(values: Tensor, reach: int) -> Tensor:
+    """The mean over `reach` places each way along dimension 1."""
+    total = values.clone()
+    for shift in range(1, reach + 1):
+        total[:, shift:] += values[:, :-shift]
+        total[:, :-shift] += values[:, shift:]
+    index = torch.arange(values.shape[1], device=values.device)
+    counts = 1 + index.clamp(max=reach) + index.flip(0).clamp(max=reach)
+    return total.div_(counts.view(-1, *[1] * (values.ndim - 2)))

@@ -1,0 +1,94 @@
+"""Phase gradient autofocus for any geometry."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchsar.autofocus import coarse
+from torchsar.autofocus.fine import Refiner
+from torchsar.autofocus.job import Job, power
+from torchsar.autofocus.scatterers import Aperture, Scatterers, candidates
+from torchsar.geometry import Geometry
+from torchsar.grid import Grid
+from torchsar.nn import Former
+
+_MOST_ROUNDS = 4
+_SETTLED = 0.25  # rad rms of change in a round
+_LEAST_PULSES = 8
+_WIDEST_DEGREES = 120
+
+
+@torch.no_grad()
+def phase_gradient(
+    former: Former, samples: Tensor, geometry: Geometry | None = None, grid: Grid | None = None
+) -> Tensor:
+    """The phase error of each pulse, found from the bright scatterers on the former's grid.
+
+    Remove it with `remove_phase`, which multiplies by `exp(-j phase)`. It has no mean and no term
+    that would only shift the image. Where it would not sharpen the image, it is zero. It usually
+    takes three images, and never more than five.
+
+    Args:
+        former: its grid may have any orientation, and may be a small part of the scene.
+        samples: `[..., pulses, frequencies]`. Pulses may be unsorted, missing or zero.
+        geometry, grid: as for a call of the former.
+
+    Returns:
+        `[..., pulses]`, in radians, real and of the samples' precision. It has no gradient.
+    """
+    job = Job.of(former, samples, geometry, grid)
+    best = torch.zeros_like(job.strength, dtype=torch.float64)
+    if not len(best) or best.shape[1] < _LEAST_PULSES:
+        return job.unflat(best).to(job.strength.dtype)
+    aperture = Aperture(job)
+    if (widest := 2 * aperture.spread.min().clamp(-1, 1).acos().rad2deg()) > _WIDEST_DEGREES:
+        raise ValueError(
+            f"the aperture spans {widest:.0f} degrees, and phase_gradient takes up to "
+            f"{_WIDEST_DEGREES}: focus parts of it with geometry.select, or use fit_phase"
+        )
+    refiner = Refiner(aperture.along, aperture.live)
+    pixels = math.prod(job.grid.shape)
+    count = min(max(pixels // (8 * best.shape[1]), 64), 512)
+    scale = 1 / (job.strength.double().sum(1) * math.sqrt(samples.shape[-1])).clamp(min=1e-30)
+
+    def survey(phase: Tensor | None) -> tuple[tuple[Tensor, Tensor], Tensor, Tensor]:
+        """An image's bright pixels, its sum of squared powers, and that sum's spread in speckle."""
+        image = job.image(None if phase is None else aperture.stored(phase))
+        brightness = power(image.mul_(scale.to(job.strength.dtype)[:, None, None])).float()
+        sharpness = torch.linalg.vector_norm(brightness, dim=2).double().square().sum(1)
+        chance = 2 * brightness.mean((1, 2)).double().square() * math.sqrt(pixels)
+        return candidates(job, brightness, 4 * count), sharpness, chance
+
+    bright, first, chance = survey(None)
+    phase, record, done = best, first, torch.zeros_like(first, dtype=torch.bool)
+    for index in range(_MOST_ROUNDS):
+        blurred = index % 2 == 0
+        scatterers = Scatterers(aperture, *bright, count, blurred=blurred)
+        before, phase = phase, _estimate(scatterers, refiner, phase, blurred)
+        bright, sharpness, _ = survey(phase)
+        # Near the answer, the later estimate is the better one even if clutter makes it look worse.
+        keep = (sharpness > first + 6 * chance) & (sharpness > 0.97 * record) & ~done
+        best, record = phase.where(keep[:, None], best), sharpness.where(keep, record)
+        if not blurred:
+            done |= ((phase - before) * aperture.live).square().mean(1) < _SETTLED**2
+            if done.all():
+                break
+    return job.unflat(aperture.stored(best)).to(job.strength.dtype)
+
+
+def _estimate(scatterers: Scatterers, refiner: Refiner, phase: Tensor, blurred: bool) -> Tensor:
+    """One round on one choice of scatterers. Phases are sorted along the aperture."""
+    widest = math.inf if blurred else 8.0
+    update, peaks = coarse.search(scatterers.histories(phase), refiner.along, refiner.live, widest)
+    phase = refiner.unwrapped(phase + update)
+    tilt = refiner.tilt(phase)
+    phase = phase - math.tau * tilt * refiner.line
+    scatterers.move(in_doppler=-(peaks + tilt))
+    for _ in range(2):
+        doppler = refiner.doppler(scatterers.histories(phase))
+        scatterers.move(in_range=scatterers.range_errors(), in_doppler=-doppler)
+        phase = refiner.refine(scatterers.histories(phase), phase)
+    return phase
