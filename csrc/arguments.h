@@ -91,37 +91,42 @@ class Arguments {
             view<double, 1>(slope, "slope", {rows}, Strides::kFree)};
   }
 
-  Backproject<T> backproject(const Tensor& profiles, const Tensor& image, const Tensor& tiles,
-                             const Tensor& reference, const Tensor& antennas, const Tensor& band,
-                             const Tensor& frame, const MaybeTensor& field, const Tensor& shear,
-                             const Tensor& kernel, int64_t tile_rows, int64_t tile_columns,
-                             int64_t block_rows, double phase_error, bool adjoint) const {
-    const auto in = view<Complex<T>, 4>(profiles, "profiles", {kAny, kAny, kAny, kAny});
-    const auto [layers, nodes, pulses, period] = in.size;
+  Resample<T> resample(const Tensor& raster, const Tensor& points, const Tensor& along,
+                       const Tensor& place, const MaybeTensor& ramp, const MaybeTensor& gain,
+                       const MaybeTensor& weights, const Tensor& kernel, bool adjoint) const {
+    constexpr Strides kFree = Strides::kFree;
+    const auto in = view<Complex<T>, 4>(raster, "raster", {kAny, kAny, kAny, kAny}, kFree);
+    const auto [layers, nodes, rows, cells] = in.size;
+    const auto out = view<Complex<T>, 4>(points, "points", {layers, nodes, rows, kAny}, kFree);
+    STD_TORCH_CHECK(cells < 1 << 30, "raster is too long");
+    return {in,
+            out,
+            view<double, 3>(along, "along", {nodes, rows, out.size[3]}, kFree),
+            view<double, 3>(place, "place", {nodes, 2, rows}, kFree),
+            view<double, 3>(ramp, "ramp", {nodes, 2, rows}, kFree),
+            view<double, 2>(gain, "gain", {nodes, rows}, kFree),
+            view<T, 1>(weights, "weights", {cells}),
+            bump(kernel),
+            adjoint};
+  }
+
+  Canvas<T> canvas(const Tensor& signal, const Tensor& image, const Tensor& tiles,
+                   const Tensor& frame, const MaybeTensor& field, const Tensor& shear,
+                   int64_t tile_rows, int64_t tile_columns, int64_t block_rows) const {
+    const auto in = view<Complex<T>, 4>(signal, "signal", {kAny, kAny, kAny, kAny});
     const auto out =
-        view<Complex<T>, 4>(image, "image", {layers, kAny, kAny, kAny}, Strides::kFree);
-    const int64_t items = out.size[1], rows = out.size[2], columns = out.size[3];
-    const Backproject<T> job{
-        in,
+        view<Complex<T>, 4>(image, "image", {in.size[0], kAny, kAny, kAny}, Strides::kFree);
+    const int64_t nodes = in.size[1], items = out.size[1], rows = out.size[2],
+                  columns = out.size[3];
+    const Canvas<T> job{
         out,
         view<int64_t, 2>(tiles, "tiles", {nodes, 5}),
-        view<double, 2>(reference, "reference", {nodes, pulses}),
-        view<double, 4>(antennas, "antennas", {items, kAny, 3, pulses}),
-        view<double, 3>(band, "band", {items, 2, pulses}),
         view<double, 3>(frame, "frame", {items, 4, 3}),
         view<double, 4>(field, "field", {items, rows, columns, kAny}, Strides::kFree),
         view<int64_t, 1>(shear, "shear", {columns}),
-        view<T, 3>(kernel, "kernel", {kAny, kAny, kAny}),
         tile_rows,
         tile_columns,
-        block_rows,
-        phase_error,
-        adjoint};
-
-    const auto [taps, cells, terms] = job.kernel.size;
-    STD_TORCH_CHECK(taps <= kMaxTaps && terms >= 2 && 2 * cells * terms == kTableRow,
-                    "kernel has the wrong shape");
-    STD_TORCH_CHECK(job.antennas.size[1] <= 2, "antennas needs one or two legs");
+        block_rows};
     STD_TORCH_CHECK(job.field.size[3] <= 3, "field has more than three coordinates");
     STD_TORCH_CHECK(block_rows > 0 && block_rows <= kMaxBlockRows, "block_rows is out of range");
     if (!on_host_) return job;
@@ -136,6 +141,39 @@ class Arguments {
                       "tiles is out of range");
     }
     return job;
+  }
+
+  Backproject<T> backproject(const Canvas<T>& canvas, const Tensor& profiles,
+                             const Tensor& reference, const Tensor& antennas, const Tensor& band,
+                             const Tensor& kernel, double phase_error, bool adjoint) const {
+    const auto in = view<Complex<T>, 4>(profiles, "profiles", {kAny, kAny, kAny, kAny});
+    const int64_t nodes = in.size[1], pulses = in.size[2], items = canvas.image.size[1];
+    const Backproject<T> job{canvas,
+                             in,
+                             view<double, 2>(reference, "reference", {nodes, pulses}),
+                             legs(antennas, "antennas", items, pulses),
+                             view<double, 3>(band, "band", {items, 2, pulses}),
+                             view<T, 3>(kernel, "kernel", {kAny, kAny, kAny}),
+                             phase_error,
+                             adjoint};
+    const auto [taps, cells, terms] = job.kernel.size;
+    STD_TORCH_CHECK(taps <= kMaxTaps && terms >= 2 && 2 * cells * terms == kTableRow,
+                    "kernel has the wrong shape");
+    return job;
+  }
+
+  Sample<T> sample(const Canvas<T>& canvas, const Tensor& rasters, const Tensor& probes,
+                   const Tensor& mix, const Tensor& kernel, const Tensor& gain,
+                   bool adjoint) const {
+    const auto in = view<Complex<T>, 4>(rasters, "rasters", {kAny, kAny, kAny, kAny});
+    STD_TORCH_CHECK(in.size[2] < 1 << 30 && in.size[3] < 1 << 30, "rasters is too large");
+    return {canvas,
+            in,
+            legs(probes, "probes", canvas.image.size[1], kProbes),
+            view<double, 3>(mix, "mix", {in.size[1], 3, kProbes + 1}),
+            bump(kernel),
+            view<T, 1>(gain, "gain", {kAny}),
+            adjoint};
   }
 
   Gradient<T> gradient(const Backproject<T>& forward, const Tensor& antennas,
@@ -168,6 +206,21 @@ class Arguments {
                     name, " must be contiguous in its last dimension");
     if (out.size[N - 1] == 1) out.stride[N - 1] = 1;
     out.data = static_cast<E*>(tensor->data_ptr());
+    return out;
+  }
+
+  View<double, 4> legs(const Tensor& tensor, const char* name, int64_t items,
+                       int64_t pulses) const {
+    const auto out = view<double, 4>(tensor, name, {items, kAny, 3, pulses});
+    STD_TORCH_CHECK(out.size[1] <= 2, name, " needs one or two legs");
+    return out;
+  }
+
+  View<T, 1> bump(const Tensor& kernel) const {
+    const auto out = view<T, 1>(kernel, "kernel", {kAny});
+    const int64_t taps = out.size[0];
+    STD_TORCH_CHECK(taps == 4 || taps == 6 || taps == 8 || taps == 12,
+                    "kernel needs 4, 6, 8 or 12 taps");
     return out;
   }
 

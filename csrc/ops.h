@@ -31,6 +31,13 @@ void define_ops(Library& m) {
       "Tensor antennas, Tensor band, Tensor frame, Tensor? field, Tensor shear, Tensor kernel, "
       "int tile_rows, int tile_columns, int block_rows, float phase_error) -> ()");
   m.def("rotate(Tensor source, Tensor(a!) target, Tensor phase, Tensor slope) -> ()");
+  m.def(
+      "resample(Tensor source, Tensor(a!) target, Tensor along, Tensor place, Tensor? ramp, "
+      "Tensor? gain, Tensor? weights, Tensor kernel, bool adjoint) -> ()");
+  m.def(
+      "sample(Tensor source, Tensor(a!) target, Tensor tiles, Tensor probes, Tensor mix, "
+      "Tensor frame, Tensor? field, Tensor shear, Tensor kernel, Tensor gain, int tile_rows, "
+      "int tile_columns, int block_rows, bool adjoint) -> ()");
 }
 
 // `Device::run(signal, job)` runs a job where `signal` lives.
@@ -44,6 +51,8 @@ struct Ops {
     m.impl("backproject", TORCH_BOX(&backproject));
     m.impl("backproject_gradient", TORCH_BOX(&backproject_gradient));
     m.impl("rotate", TORCH_BOX(&rotate));
+    m.impl("resample", TORCH_BOX(&resample));
+    m.impl("sample", TORCH_BOX(&sample));
   }
 
   // `build` makes the job from the checks for `signal`'s device and real type.
@@ -82,8 +91,9 @@ struct Ops {
                           int64_t block_rows, double phase_error, bool adjoint) {
     if (adjoint) std::swap(source, target);
     launch(source, [&](const auto& in) {
-      return in.backproject(source, target, tiles, reference, antennas, band, frame, field, shear,
-                            kernel, tile_rows, tile_columns, block_rows, phase_error, adjoint);
+      return in.backproject(in.canvas(source, target, tiles, frame, field, shear, tile_rows,
+                                      tile_columns, block_rows),
+                            source, reference, antennas, band, kernel, phase_error, adjoint);
     });
   }
 
@@ -94,15 +104,35 @@ struct Ops {
                                    int64_t tile_rows, int64_t tile_columns, int64_t block_rows,
                                    double phase_error) {
     launch(profiles, [&](const auto& in) {
+      const auto canvas = in.canvas(profiles, image, tiles, frame, field, shear, tile_rows,
+                                    tile_columns, block_rows);
       return in.gradient(
-          in.backproject(profiles, image, tiles, reference, antennas, band, frame, field, shear,
-                         kernel, tile_rows, tile_columns, block_rows, phase_error, false),
+          in.backproject(canvas, profiles, reference, antennas, band, kernel, phase_error, false),
           antennas_gradient, reference_gradient, points_gradient);
     });
   }
 
   static void rotate(Tensor source, Tensor target, Tensor phase, Tensor slope) {
     launch(source, [&](const auto& in) { return in.rotate(source, target, phase, slope); });
+  }
+
+  static void resample(Tensor source, Tensor target, Tensor along, Tensor place, MaybeTensor ramp,
+                       MaybeTensor gain, MaybeTensor weights, Tensor kernel, bool adjoint) {
+    if (adjoint) std::swap(source, target);
+    launch(source, [&](const auto& in) {
+      return in.resample(source, target, along, place, ramp, gain, weights, kernel, adjoint);
+    });
+  }
+
+  static void sample(Tensor source, Tensor target, Tensor tiles, Tensor probes, Tensor mix,
+                     Tensor frame, MaybeTensor field, Tensor shear, Tensor kernel, Tensor gain,
+                     int64_t tile_rows, int64_t tile_columns, int64_t block_rows, bool adjoint) {
+    if (adjoint) std::swap(source, target);
+    launch(source, [&](const auto& in) {
+      return in.sample(in.canvas(source, target, tiles, frame, field, shear, tile_rows,
+                                 tile_columns, block_rows),
+                       source, probes, mix, kernel, gain, adjoint);
+    });
   }
 };
 

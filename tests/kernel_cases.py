@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from torchsar import bump
 from torchsar.plan import readout
 
 
@@ -54,15 +55,68 @@ def decimate_case(rng, real, small=False):
     return (layers, parents, pulses, count), (layers, children, kept, count), tables
 
 
+def sheared_tiles(rng, items, rows, columns):
+    shear = torch.from_numpy(np.rint(rng.choice([0, 0.4, -1]) * np.arange(columns)).astype(int))
+    top, bottom = -int(shear.max()), rows - int(shear.min())
+    cuts = np.unique([top, rng.integers(top, bottom), bottom])
+    tiles = [(item, a, b, 0, columns) for item in range(items) for a, b in pairwise(cuts)]
+    return tiles, shear, int(np.diff(cuts).max())
+
+
+def bump_coefficients(rng, real):
+    return torch.tensor(bump.design(int(rng.choice(bump.TAPS)), 0.6).coefficients, dtype=real)
+
+
+def resample_case(rng, real, small=False):
+    layers, nodes, rows = (size(rng, most) for most in (2, 3, 12 if small else 40))
+    cells, points = size(rng, 300), 3 + size(rng, 40 if small else 100)
+    # Rows lie together, a few cells apart, or far apart. Some points fall outside their row.
+    along = torch.linspace(-0.1, 1.1, points).double()
+    along = along + uniform(rng, nodes, rng.choice([1, rows]), points, scale=0.01)
+    apart = uniform(rng, nodes, 2, rows, scale=rng.choice([0.001, 0.02, 0.4]))
+    tables = (
+        along.expand(nodes, rows, points),
+        cells * (apart + torch.tensor([[0.0], [1.0]])),
+        uniform(rng, nodes, 2, rows, scale=30) if rng.random() < 0.5 else None,
+        uniform(rng, nodes, rows) if rng.random() < 0.5 else None,
+        uniform(rng, cells).to(real) if rng.random() < 0.5 else None,
+        bump_coefficients(rng, real),
+    )
+    return (layers, nodes, rows, cells), (layers, nodes, rows, points), tables
+
+
+def sample_case(rng, real, small=False):
+    layers, items, rows, columns = (size(rng, most) for most in (3, 2, 40 if small else 90, 40))
+    legs, given, raster = int(rng.integers(1, 3)), rng.choice([0, 0, 1, 3]), rng.integers(40, 70, 2)
+    tiles, shear, height = sheared_tiles(rng, items, rows, columns)
+    frame = torch.cat([uniform(rng, items, 1, 3), 0.3 * torch.eye(3).expand(items, 3, 3)], 1)
+    probes = uniform(rng, items, legs, 3, 3, scale=900) + torch.tensor([300.0, -4e3, 2e3])[:, None]
+    mix = uniform(rng, len(tiles), 3, 3, scale=1.5)
+    item = [tile[0] for tile in tiles]
+    ranges = (probes - frame[:, :1, :, None]).norm(dim=2).mean(1)[item]
+    middle = torch.tensor([*raster / 2, 0.3]) - (mix * ranges[:, None]).sum(-1)
+    tables = (
+        torch.tensor(tiles),
+        probes,
+        torch.cat([mix, middle[..., None]], -1),
+        frame,
+        uniform(rng, items, rows, columns, given, scale=10) if given else None,
+        shear,
+        bump_coefficients(rng, real),
+        1 + uniform(rng, size(rng, 9)).to(real),
+        height,
+        columns,
+        size(rng, 64),
+    )
+    return (layers, len(tiles), *raster.tolist()), (layers, items, rows, columns), tables
+
+
 def backproject_case(rng, real, small=False, phase_error=0.0):
     layers, items, pulses, rows, columns = (
         size(rng, most) for most in ((2, 2, 40, 40, 20) if small else (10, 2, 40, 90, 40))
     )
     period, legs, given = 8 * size(rng, 30), int(rng.integers(1, 3)), rng.choice([0, 0, 1, 3])
-    shear = torch.from_numpy(np.rint(rng.choice([0, 0.4, -1]) * np.arange(columns)).astype(int))
-    top, bottom = -int(shear.max()), rows - int(shear.min())
-    cuts = np.unique([top, rng.integers(top, bottom), bottom])
-    tiles = [(item, a, b, 0, columns) for item in range(items) for a, b in pairwise(cuts)]
+    tiles, shear, height = sheared_tiles(rng, items, rows, columns)
 
     spacing = rng.choice(
         [0.02, 0.1, 30.0] if phase_error == 0 else [0.02, 0.1]
@@ -88,7 +142,7 @@ def backproject_case(rng, real, small=False, phase_error=0.0):
         uniform(rng, items, rows, columns, given, scale=20) if given else None,
         shear,
         torch.from_numpy(kernel).to(real).contiguous(),
-        int(np.diff(cuts).max()),
+        height,
         columns,
         size(rng, 64) if phase_error == 0 and not small else int(rng.integers(18, 65)),
         phase_error,
@@ -101,6 +155,8 @@ CASES = {
     "cut": cut_case,
     "decimate": decimate_case,
     "backproject": backproject_case,
+    "resample": resample_case,
+    "sample": sample_case,
 }
 
 

@@ -11,7 +11,7 @@ namespace torchsar {
 
 // How many blocks of at most `rows` rows cover the largest of a job's tiles.
 template <class T>
-TORCHSAR_INLINE int64_t blocks_per_tile(const Backproject<T>& job, int64_t rows) {
+TORCHSAR_INLINE int64_t blocks_per_tile(const Canvas<T>& job, int64_t rows) {
   return ceil_div(job.tile_rows, rows) * ceil_div(job.tile_columns, kBlockColumns);
 }
 
@@ -21,8 +21,7 @@ struct Placement {
 
   // Becomes a tile's index-th block of at most `most` rows. Returns whether the tile has one.
   template <class T>
-  TORCHSAR_INLINE bool find(const Backproject<T>& job, int64_t tile_node, int64_t index,
-                            int64_t most) {
+  TORCHSAR_INLINE bool find(const Canvas<T>& job, int64_t tile_node, int64_t index, int64_t most) {
     const int64_t* tile = &job.tiles(tile_node);
     const int64_t height = tile[2] - tile[1], across = ceil_div(height, most);
     if (index >= across * ceil_div(tile[4] - tile[3], kBlockColumns)) return false;

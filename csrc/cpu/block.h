@@ -13,7 +13,7 @@ struct Block : Placement, Extent {
   alignas(64) T narrow[4][kMaxPixels];
 
   // Becomes a tile's index-th block. Returns whether that has any pixel in the image.
-  bool place(const Backproject<T>& job, int64_t tile_node, int64_t index) {
+  bool place(const Canvas<T>& job, int64_t tile_node, int64_t index) {
     if (!find(job, tile_node, index, job.block_rows)) return false;
     const auto [low, high] = std::minmax_element(&job.shear(column), &job.shear(column + columns));
     if (row + rows + *high <= 0 || row + *low >= job.image.size[2]) return false;
@@ -24,7 +24,7 @@ struct Block : Placement, Extent {
 
   // Calls visit(pixel, i, j) for each pixel that lies in the image.
   template <class Visit>
-  TORCHSAR_INLINE void each_pixel(const Backproject<T>& job, Visit visit) const {
+  TORCHSAR_INLINE void each_pixel(const Canvas<T>& job, Visit visit) const {
     for (int a = 0; a < rows; ++a)
       for (int b = 0; b < columns; ++b) {
         const int64_t i = row + a + job.shear.data[column + b];
@@ -34,7 +34,7 @@ struct Block : Placement, Extent {
 
  private:
   // Lanes that fall outside the image borrow from its nearest pixel, so that every lane is usable.
-  void read_coordinates(const Backproject<T>& job) {
+  void read_coordinates(const Canvas<T>& job) {
     double top[kBlockColumns], along[kBlockColumns];
     for (int b = 0; b < kBlockColumns; ++b) {
       const int64_t j = column + std::min(b, columns - 1);
@@ -54,7 +54,7 @@ struct Block : Placement, Extent {
     }
   }
 
-  void take_offsets(const Backproject<T>& job) {
+  void take_offsets(const Canvas<T>& job) {
     double middle[3];
     for (int k = 0; k < 3; ++k) {
       double low = wide[k][0], high = low;

@@ -11,10 +11,12 @@
 #include <limits>
 #include <memory>
 #include <new>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "../common/block.h"
+#include "../common/bump.h"
 
 // TORCHSAR_EMULATE builds the wide bodies from baseline instructions, so any machine can test them.
 #if defined(__x86_64__) && !defined(__clang__) && !defined(TORCHSAR_EMULATE)

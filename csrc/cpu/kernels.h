@@ -8,7 +8,9 @@
 #include "decimate.h"
 #include "gradient.h"
 #include "pad.h"
+#include "resample.h"
 #include "rotate.h"
+#include "sample.h"
 
 void torchsar::TORCHSAR_ISA::dispatch(const Job& job) {
   std::visit([](const auto& chosen) { run(chosen); }, job);

@@ -130,6 +130,27 @@ TORCHSAR_INLINE auto sum_quads(V v) {
   else return (quad<0>(v) + quad<1>(v)) + (quad<2>(v) + quad<3>(v));
 }
 
+template <class V>
+TORCHSAR_INLINE V positive(V v) {
+  return v > 0 ? v : 0;
+}
+
+// The least and the greatest lane.
+template <class V>
+TORCHSAR_INLINE std::pair<int32_t, int32_t> extremes(V v) {
+  using Quad = Vector<int32_t, 4>;
+  Quad quads[kLanesOf<V> / 4];
+  store(quads, v);
+  Quad low = quads[0], high = low;
+  const auto widen = [&](Quad below, Quad above) __attribute__((always_inline)) {
+    low = below < low ? below : low, high = above > high ? above : high;
+  };
+  for (int q = 1; q < kLanesOf<V> / 4; ++q) widen(quads[q], quads[q]);
+  widen(shuffle<2, 3, 0, 1>(low), shuffle<2, 3, 0, 1>(high));
+  widen(shuffle<1, 0, 3, 2>(low), shuffle<1, 0, 3, 2>(high));
+  return {low[0], high[0]};
+}
+
 // Uninitialised memory on a cache line's boundary.
 template <class T>
 class Scratch {
@@ -144,6 +165,15 @@ class Scratch {
   static constexpr std::align_val_t kAlignment{64};
   T* data_;
 };
+
+// Calls run(taps), with a bump's number of taps as a constant.
+template <class Run>
+void for_taps(int64_t taps, Run run) {
+  if (taps == 4) run(std::integral_constant<int, 4>{});
+  else if (taps == 6) run(std::integral_constant<int, 6>{});
+  else if (taps == 8) run(std::integral_constant<int, 8>{});
+  else run(std::integral_constant<int, 12>{});
+}
 
 // Under this many elements, waking other threads costs more than it saves.
 constexpr int64_t kParallelWork = 1 << 14;

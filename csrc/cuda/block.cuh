@@ -132,11 +132,9 @@ struct Block : Placement, Extent {
   // Lanes that fall outside the image borrow from its nearest pixel, so that every lane is usable.
   __device__ Offset<double> coordinates(const Backproject<T>& job, int n) const {
     const int64_t j = column + lesser(n % kBlockColumns, columns - 1);
-    const int64_t i = row + n / kBlockColumns + job.shear(j), given = job.field.size[3];
-    const int64_t inside = greater<int64_t>(0, lesser(i, job.image.size[2] - 1));
-    return {given > 2 ? job.field(item, inside, j, given - 3) : i,
-            given > 1 ? job.field(item, inside, j, given - 2) : j,
-            given > 0 ? job.field(item, inside, j, given - 1) : 0, 0};
+    const int64_t i = row + n / kBlockColumns + job.shear(j);
+    return {job.coordinate(item, i, j, 0), job.coordinate(item, i, j, 1),
+            job.coordinate(item, i, j, 2), 0};
   }
 
   __device__ Offset<double> wide_offset(const Backproject<T>& job, int n) const {

@@ -3,4 +3,5 @@
 
 #include "backproject.cuh"
 #include "decimate.cuh"
+#include "polar.cuh"
 #include "rows.cuh"

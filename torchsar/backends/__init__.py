@@ -18,7 +18,9 @@ from torchsar.backends import native, plain
 
 Kernel = Callable[..., None]
 
-_KERNELS = ("pad", "cut", "decimate", "backproject", "backproject_gradient", "rotate")
+_KERNELS = (
+    "pad", "cut", "decimate", "backproject", "backproject_gradient", "rotate", "resample", "sample",
+)  # fmt: skip
 _LARGE = 1 << 24
 
 
@@ -33,6 +35,8 @@ class Backend:
     backproject: Kernel
     backproject_gradient: Kernel
     rotate: Kernel
+    resample: Kernel
+    sample: Kernel
     half: bool = False  # whether `decimate` is faster with float16 weights
 
     @classmethod

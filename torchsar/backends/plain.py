@@ -126,6 +126,86 @@ def rotate(source: Tensor, target: Tensor, phase: Tensor, slope: Tensor) -> None
         )
 
 
+def resample(
+    source: Tensor,
+    target: Tensor,
+    along: Tensor,
+    place: Tensor,
+    ramp: Tensor | None,
+    gain: Tensor | None,
+    weights: Tensor | None,
+    kernel: Tensor,
+    adjoint: bool,
+) -> None:
+    """Read each row's weighted cells at `place[0] + place[1] along`, and scale and turn the values.
+
+    Taps wrap round the row's ends, but a position outside the row reads nothing.
+    """
+    layers, nodes, rows, cells = (target if adjoint else source).shape
+    node, row = (torch.arange(size, device=source.device) for size in (nodes, rows))
+    run = max(1, _ELEMENTS // (layers * nodes * along.shape[-1] * len(kernel)))
+    for part in (slice(start, start + run) for start in range(0, rows, run)):
+        position = place[:, 0, part, None] + place[:, 1, part, None] * along[:, part]
+        inside = (position >= 0) & (position < cells)
+        index, taps = _bump(position.where(inside, 0), kernel)
+        scale = inside.to(kernel.dtype)
+        if gain is not None:
+            scale *= gain[:, part, None]
+        if ramp is not None:
+            turns = ramp[:, 0, part, None] + ramp[:, 1, part, None] * along[:, part]
+            scale = scale * _phasor(turns, source)
+        if weights is not None:
+            taps *= weights[index % cells]
+        where = node[:, None, None, None], row[part, None, None], index % cells
+        if adjoint:
+            _add_at(target, where, (source[:, :, part] * scale.conj())[..., None] * taps)
+        else:
+            target[:, :, part] = (source[:, *where] * taps).sum(-1) * scale
+
+
+def sample(source: Tensor, target: Tensor, *tables_and_adjoint: Tensor) -> None:
+    """Add to each pixel its node's raster, read at its apparent position, turned and scaled.
+
+    A raster's spectrum lies about its middle, so the signs of its cells alternate.
+    """
+    tiles, probes, mix, frame, field, shear, kernel, gain, *_, adjoint = tables_and_adjoint
+    rasters, image = (target, source) if adjoint else (source, target)
+    sizes, margin = mix.new_tensor(rasters.shape[2:]), len(kernel) // 2 + 2
+    most = max(1, _ELEMENTS // (len(rasters) * len(kernel) ** 2))
+    for node, item, i, j in _pixels(tiles, shear, image.shape[2], most):
+        offsets = _points(frame, field, item, i, j)[:, None, :, None] - probes[item]
+        ranges = offsets.square().sum(2).sqrt().mean(1)
+        apparent = (mix[node, :, :-1] * ranges[:, None]).sum(-1) + mix[node, :, -1]
+        position, turns = apparent[:, :2], apparent[:, 2]
+        inside = ((position >= margin) & (position < sizes - margin)).all(1)
+        index, taps = _bump(position[inside], kernel)
+        taps *= 1 - 2 * (index % 2)
+        square = (2 * position[inside, 0] / sizes[0] - 1).to(gain.dtype) ** 2
+        scale = _phasor(turns[inside], source) * _polynomial(gain, square)
+        weights = (scale[:, None] * taps[:, 0])[:, :, None] * taps[:, 1, None]
+        cells = node[inside, None, None], index[:, 0, :, None], index[:, 1, None]
+        pixels = item[inside], i[inside], j[inside]
+        if adjoint:
+            _add_at(rasters, cells, image[:, *pixels, None, None] * weights.conj())
+        else:
+            image[:, *pixels] += (rasters[:, *cells] * weights).sum((-2, -1))
+
+
+def _bump(position: Tensor, kernel: Tensor) -> tuple[Tensor, Tensor]:
+    """The `[..., taps]` cells about each position, and their weights: see csrc/common/bump.h."""
+    half = len(kernel) // 2
+    index = position.floor().long()[..., None] + torch.arange(1 - half, 1 + half).to(kernel.device)
+    y = 1 - ((index - position[..., None]).to(kernel.dtype) / half) ** 2
+    return index, y * _polynomial(kernel, y)
+
+
+def _polynomial(coefficients: Tensor, x: Tensor) -> Tensor:
+    total = torch.zeros_like(x)
+    for coefficient in coefficients.flip(0):
+        total = torch.addcmul(coefficient, total, x)
+    return total
+
+
 class _Read(NamedTuple):
     """How some pixels read their node's profiles."""
 
@@ -142,11 +222,7 @@ def _reads(profiles: Tensor, rows: int, *tables: Tensor) -> Iterator[_Read]:
     device = profiles.device
     most = max(1, _ELEMENTS // (layers * pulses * taps))
     for node, item, i, j in _pixels(tiles, shear, rows, most):
-        coordinates = torch.stack([i, j, torch.zeros_like(i)], -1).double()
-        if field is not None:
-            coordinates[:, 3 - field.shape[-1] :] = field[item, i, j]
-        points = frame[item, 0] + (coordinates[..., None] * frame[item, 1:]).sum(1)
-        offsets = points[:, None, :, None] - antennas[item]
+        offsets = _points(frame, field, item, i, j)[:, None, :, None] - antennas[item]
         lengths = offsets.square().sum(2, keepdim=True).sqrt()
         delay = 2 / LIGHT_SPEED * (lengths.mean((1, 2)) - reference[node])
 
@@ -164,6 +240,13 @@ def _reads(profiles: Tensor, rows: int, *tables: Tensor) -> Iterator[_Read]:
             weights * _phasor(delay * band[item, 0], profiles)[..., None],
             offsets / lengths.clamp(min=1e-30),
         )
+
+
+def _points(frame: Tensor, field: Tensor | None, item: Tensor, i: Tensor, j: Tensor) -> Tensor:
+    coordinates = torch.stack([i, j, torch.zeros_like(i)], -1).double()
+    if field is not None:
+        coordinates[:, 3 - field.shape[-1] :] = field[item, i, j]
+    return frame[item, 0] + (coordinates[..., None] * frame[item, 1:]).sum(1)
 
 
 def _pixels(tiles: Tensor, shear: Tensor, rows: int, most: int) -> Iterator[tuple[Tensor, ...]]:
