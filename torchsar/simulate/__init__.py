@@ -13,16 +13,20 @@ from torchsar.simulate.faults import (
     drop_pulses,
     smooth_noise,
 )
+from torchsar.simulate.raw import Antenna, chirp_echoes, dechirped_echoes
 from torchsar.simulate.tracks import circular_track, orbital_track, straight_track, sway
 
 __all__ = [
+    "Antenna",
     "Chip",
     "ChipDataset",
     "add_noise",
     "add_phase_errors",
     "add_position_errors",
+    "chirp_echoes",
     "circular_track",
     "clutter",
+    "dechirped_echoes",
     "drop_pulses",
     "moving_targets",
     "orbital_track",
