@@ -16,6 +16,7 @@ from torchsar.autofocus.job import power, turn
 
 _NARROWEST = 5.0  # cells each side of a peak
 _SHRINK = 0.65
+_SPECKLE_CONTRAST = 3.0  # 2 on average, and more in a line that was picked for its peak
 
 
 def search(histories: Tensor, along: Tensor, live: Tensor, widest: float) -> tuple[Tensor, Tensor]:
@@ -30,7 +31,7 @@ def search(histories: Tensor, along: Tensor, live: Tensor, widest: float) -> tup
     Returns:
         The `[items, pulses]` phase error, and each line's peak once it is removed, in cells.
     """
-    lines = _Lines(histories, along)
+    lines = _Lines(histories, along, torch.zeros_like(along))
     if widest >= along.shape[1] / 4:
         lines.attempt(_unwindowed(histories, live), margin=1.5)
     width = min(widest, along.shape[1] / 2)
@@ -42,10 +43,21 @@ def search(histories: Tensor, along: Tensor, live: Tensor, widest: float) -> tup
         width *= _SHRINK
 
 
+def focus(histories: Tensor, along: Tensor, phase: Tensor) -> Tensor:
+    """`[items]`: the lines' summed log contrast once `phase` is removed.
+
+    Each line has one vote, and one of mere speckle has none. An error in the pulses is in every
+    line, so removing it wins the vote. A phase that flatters one odd object loses it.
+    """
+    lines = _Lines(histories, along, phase).power
+    contrast = lines.square().mean(2) / (lines.mean(2).square() + 1e-30)
+    return contrast.clamp(min=_SPECKLE_CONTRAST).log().sum(1)
+
+
 class _Lines:
     """The spectra of histories, under the best phase so far."""
 
-    def __init__(self, histories: Tensor, along: Tensor) -> None:
+    def __init__(self, histories: Tensor, along: Tensor, phase: Tensor) -> None:
         items, pulses, count = histories.shape
         self.histories, self.along = histories.mT.contiguous(), along
         # Pulses go to the nearest slot of an even lattice, so gaps and uneven steps stay in place.
@@ -53,7 +65,7 @@ class _Lines:
         self.length = next_fast_len(3 * pulses // 2, real=True)
         self.bins_per_cell = self.length / (pulses - 1)
         self.peaks = self.slots.new_zeros(items, count, 1)
-        self.phase = torch.zeros_like(along)
+        self.phase = phase
         self.spectra, self.power, self.sharpness = self._transform(self.phase)
 
     def attempt(self, update: Tensor, margin: float = 1.0) -> None:

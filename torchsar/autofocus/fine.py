@@ -64,6 +64,18 @@ class Refiner:
         rest = rest - self._curve((rest[:, None] @ self.modes)[:, 0])
         return (self._curve(torch.nn.functional.pad(slow, (2, 0))) + rest).gather(1, self.held)
 
+    def without_ripple(self, phase: Tensor, least: float) -> Tensor:
+        """The phase less what is faster than its strong modes, if that is under `least` rad rms."""
+        weights = (phase[:, None] @ self.modes)[:, 0]
+        index = torch.arange(weights.shape[1], device=phase.device)
+        strong = _local(weights.square() / self.count, 1) > (least / 2) ** 2
+        band = 1.25 * (index * strong).amax(1, keepdim=True) + 8  # with room for their tail
+        smooth = self._curve(weights * (index <= band)).gather(1, self.held)
+        return smooth.where(self.rms(phase - smooth)[:, None] < least, phase)
+
+    def rms(self, phase: Tensor) -> Tensor:
+        return (phase * self.live).norm(dim=1) / self.count[:, 0].sqrt()
+
     def unwrapped(self, phase: Tensor) -> Tensor:
         """The phase with whole turns added, so that each step is the one its neighbours suggest."""
         steps, gaps = (part.gather(1, self.held).diff() for part in (phase, self.along))

@@ -23,7 +23,7 @@ _WIDEST_DEGREES = 120
 
 @torch.no_grad()
 def phase_gradient(
-    former: Former, samples: Tensor, geometry: Geometry | None = None, grid: Grid | None = None
+    former: Former, samples: Tensor, geometry: Geometry | None = None, grid: Grid | None = None, *, ripple: float = 0.1
 ) -> Tensor:
     """The phase error of each pulse, found from the bright scatterers on the former's grid.
 
@@ -35,10 +35,14 @@ def phase_gradient(
         former: its grid may have any orientation, and may be a small part of the scene.
         samples: `[..., pulses, frequencies]`. Pulses may be unsorted, missing or zero.
         geometry, grid: as for a call of the former.
+        ripple: an error much faster than the main one is left in if it is under this many radians
+            rms. The default costs at most 0.04 dB of a peak. Zero removes all that can be measured.
 
     Returns:
         `[..., pulses]`, in radians, real and of the samples' precision. It has no gradient.
     """
+    if not 0 <= ripple < math.inf:
+        raise ValueError(f"ripple must be zero or a positive number of radians, not {ripple}")
     job = Job.of(former, samples, geometry, grid)
     best = torch.zeros_like(job.strength, dtype=torch.float64)
     if not len(best) or best.shape[1] < _LEAST_PULSES:
@@ -67,13 +71,18 @@ def phase_gradient(
     for index in range(_MOST_ROUNDS):
         blurred = index % 2 == 0
         scatterers = Scatterers(aperture, *bright, count, blurred=blurred)
-        before, phase = phase, _estimate(scatterers, refiner, phase, blurred)
+        if index == 0:
+            jury = scatterers.histories(phase)
+            verdict = coarse.focus(jury, aperture.along, phase)
+        before = phase
+        phase = refiner.without_ripple(_estimate(scatterers, refiner, phase, blurred), ripple)
         bright, sharpness, _ = survey(phase)
         # Near the answer, the later estimate is the better one even if clutter makes it look worse.
         keep = (sharpness > first + 6 * chance) & (sharpness > 0.97 * record) & ~done
+        keep &= coarse.focus(jury, aperture.along, phase) > verdict
         best, record = phase.where(keep[:, None], best), sharpness.where(keep, record)
         if not blurred:
-            done |= ((phase - before) * aperture.live).square().mean(1) < _SETTLED**2
+            done |= refiner.rms(phase - before) < _SETTLED
             if done.all():
                 break
     return job.unflat(aperture.stored(best)).to(job.strength.dtype)
