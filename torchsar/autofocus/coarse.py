@@ -12,7 +12,7 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from torchsar.autofocus.job import power, turn
+from torchsar.signals import power, turn
 
 _NARROWEST = 5.0  # cells each side of a peak
 _SHRINK = 0.65
@@ -74,7 +74,9 @@ class _Lines:
         spectra, powers, sharpness = self._transform(phase)
         worse = (sharpness <= margin * self.sharpness).nonzero()[:, 0]
         now = phase, spectra, powers, sharpness
-        for new, old in zip(now, (self.phase, self.spectra, self.power, self.sharpness), strict=True):
+        for new, old in zip(
+            now, (self.phase, self.spectra, self.power, self.sharpness), strict=True
+        ):
             new[worse] = old[worse]
         self.phase, self.spectra, self.power, self.sharpness = now
 
@@ -91,7 +93,9 @@ class _Lines:
         smooth = torch.fft.ifft(self._around(self.spectra, offsets), size)
         # The window starts at its lowest bin, which turns every step by the same angle.
         steps = (smooth[..., 1:] * smooth[..., :-1].conj()).sum(1)
-        steps = (steps * complex(turn(torch.tensor(-math.tau * (len(offsets) // 2) / size)))).angle()
+        steps = (
+            steps * complex(turn(torch.tensor(-math.tau * (len(offsets) // 2) / size)))
+        ).angle()
         curve = torch.nn.functional.pad(steps.double().cumsum(-1), (1, 1))
         place = (self.along + 0.5) * (size / self.bins_per_cell)
         below = place.long()

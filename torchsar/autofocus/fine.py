@@ -14,7 +14,8 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from torchsar.autofocus.coarse import latest
-from torchsar.autofocus.job import modes, power, turn
+from torchsar.autofocus.job import modes
+from torchsar.signals import power, turn
 
 _MOST_MODES = 80
 _SPECKLE = 10.0  # the power, over its surroundings, that the brightest speckle reaches
@@ -82,9 +83,10 @@ class Refiner:
         usual = gaps.where(gaps > 0, math.nan).nanmedian(1, keepdim=True)[0].nan_to_num(1.0)
         nearby = turn(steps) * ((gaps / usual - 1).abs() < 0.5)
         mean = torch.complex(*(_local(part, 4) for part in (nearby.real, nearby.imag)))
-        expected = mean.angle() * (gaps / usual) * (gaps < 8 * usual) * (mean.abs() > 0.3)
-        slips = ((steps - expected) / math.tau).round() * (gaps < 8 * usual)
-        return phase.gather(1, self.held) - math.tau * torch.nn.functional.pad(slips.cumsum(1), (1, 0))
+        local = (gaps < 8 * usual) & (mean.abs() > 0.3)
+        slope = mean.angle().where(local, nearby.sum(1, keepdim=True).angle())
+        slips = ((steps - slope * gaps / usual) / math.tau).round().cumsum(1)
+        return phase.gather(1, self.held) - math.tau * torch.nn.functional.pad(slips, (1, 0))
 
     def _curve(self, weights: Tensor) -> Tensor:
         return (self.modes @ weights[..., None])[..., 0]

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from torchsar.autofocus import coarse
 from torchsar.autofocus.fine import Refiner
-from torchsar.autofocus.job import Job, power
+from torchsar.autofocus.job import Job
 from torchsar.autofocus.scatterers import Aperture, Scatterers, candidates
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.nn import Former
+from torchsar.signals import power
 
 _MOST_ROUNDS = 4
 _SETTLED = 0.25  # rad rms of change in a round
@@ -23,7 +24,12 @@ _WIDEST_DEGREES = 120
 
 @torch.no_grad()
 def phase_gradient(
-    former: Former, samples: Tensor, geometry: Geometry | None = None, grid: Grid | None = None, *, ripple: float = 0.1
+    former: Former,
+    samples: Tensor,
+    geometry: Geometry | None = None,
+    grid: Grid | None = None,
+    *,
+    ripple: float = 0.1,
 ) -> Tensor:
     """The phase error of each pulse, found from the bright scatterers on the former's grid.
 
@@ -47,12 +53,12 @@ def phase_gradient(
     best = torch.zeros_like(job.strength, dtype=torch.float64)
     if not len(best) or best.shape[1] < _LEAST_PULSES:
         return job.unflat(best).to(job.strength.dtype)
-    aperture = Aperture(job)
-    if (widest := 2 * aperture.spread.min().clamp(-1, 1).acos().rad2deg()) > _WIDEST_DEGREES:
+    if not suits_phase_gradient(job):
         raise ValueError(
-            f"the aperture spans {widest:.0f} degrees, and phase_gradient takes up to "
-            f"{_WIDEST_DEGREES}: focus parts of it with geometry.select, or use fit_phase"
+            f"the aperture spans over {_WIDEST_DEGREES} degrees, too many for phase_gradient: "
+            "focus parts of it with geometry.select, or use autofocus.fit_phase"
         )
+    aperture = Aperture(job)
     refiner = Refiner(aperture.along, aperture.live)
     pixels = math.prod(job.grid.shape)
     count = min(max(pixels // (8 * best.shape[1]), 64), 512)
@@ -86,6 +92,14 @@ def phase_gradient(
             if done.all():
                 break
     return job.unflat(aperture.stored(best)).to(job.strength.dtype)
+
+
+def suits_phase_gradient(job: Job) -> bool:
+    """Whether the pulses look at the grid from one side, so that it has lines of equal range."""
+    middle, plane = job.plane()
+    looks = job.looks(middle)[:, :, 0] @ plane.mT
+    cosines = torch.cosine_similarity(looks, looks.mean(1, keepdim=True), dim=-1)
+    return bool((cosines > math.cos(math.radians(_WIDEST_DEGREES / 2))).all())
 
 
 def _estimate(scatterers: Scatterers, refiner: Refiner, phase: Tensor, blurred: bool) -> Tensor:

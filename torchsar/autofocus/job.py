@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchsar import checks
+from torchsar import checks, direct
 from torchsar.checks import Values
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.nn import Former
+from torchsar.signals import flat, turn
 
 _TAPER = 0.9  # 1 makes `modes` cosines, whose ends are flat. Towards 0 they become polynomials.
 
@@ -25,15 +26,6 @@ def remove_phase(samples: Tensor, phase: Values) -> Tensor:
     checks.ends_with(angle, "phase", samples.shape[-2])
     checks.broadcast(samples=samples.shape[:-2], phase=angle.shape[:-1])
     return samples * turn(-angle).to(samples.dtype)[..., None]
-
-
-def turn(angle: Tensor) -> Tensor:
-    """`exp(j angle)`. Torch vectorizes this form, and not the complex exponential."""
-    return torch.complex(angle.cos(), angle.sin())
-
-
-def power(signal: Tensor) -> Tensor:
-    return torch.addcmul(signal.real.square(), signal.imag, signal.imag)
 
 
 def modes(along: Tensor, live: Tensor, count: int) -> Tensor:
@@ -77,6 +69,8 @@ class Job:
             samples=samples.shape[:-2], geometry=pulses.batch_shape, grid=pixels.batch_shape
         )
         samples = samples.detach().resolve_conj()
+        if samples.is_inference() and not torch.is_inference_mode_enabled():
+            samples = samples.clone()  # autograd cannot save the original
         strength = torch.linalg.vector_norm(torch.view_as_real(samples), dim=(-2, -1))
         if not strength.isfinite().all():
             where = (~strength.isfinite()).nonzero()[0, -1].item()
@@ -89,7 +83,7 @@ class Job:
             (pixels.detach() if pixels.requires_grad else pixels).to(samples.device),
         )
         given = None if geometry is None else pulses, None if grid is None else pixels
-        return cls(former, samples, pulses, pixels, given, batch, _flat(strength, 1, batch))
+        return cls(former, samples, pulses, pixels, given, batch, flat(strength, 1, batch))
 
     @property
     def live(self) -> Tensor:
@@ -98,7 +92,7 @@ class Job:
 
     def flat(self, tensor: Tensor, rank: int) -> Tensor:
         """A tensor whose last `rank` dimensions are not batch, as `[items, ...]`."""
-        return _flat(tensor, rank, self.batch)
+        return flat(tensor, rank, self.batch)
 
     def unflat(self, tensor: Tensor) -> Tensor:
         return tensor.reshape(*self.batch, *tensor.shape[1:])
@@ -110,12 +104,7 @@ class Job:
 
     def points(self, i: Tensor, j: Tensor) -> Tensor:
         """`[items, count, 3]` positions of each item's own `[items, count]` pixels."""
-        frame, field = self.flat(self.grid._frame(), 2), self.grid._field()
-        coordinates = torch.stack([i, j, torch.zeros_like(i)], -1).double()
-        if field is not None:
-            items = torch.arange(len(i), device=i.device)[:, None]
-            coordinates[..., 3 - field.shape[-1] :] = self.flat(field, 3)[items, i, j]
-        return frame[:, :1] + coordinates @ frame[:, 1:]
+        return direct.pixel_points(self.grid, self.batch, i, j)
 
     def plane(self) -> tuple[Tensor, Tensor]:
         """The grid's `[items, 1, 3]` middle, and `[items, 2, 3]` unit vectors that span it."""
@@ -128,13 +117,7 @@ class Job:
         lattice = self.grid.free_points is None
         return marks[:, :1], self.flat(self.grid.axes, 2) if lattice else spans
 
-    def looks(self) -> Tensor:
-        """`[items, pulses, 3]`: the gradient of the range at the grid's middle."""
-        middle = self.plane()[0]
-        legs = [middle - self.flat(end, 2) for end in self.geometry._ends()]
+    def looks(self, points: Tensor) -> Tensor:
+        """`[items, pulses, count, 3]`: the gradient of the range at `[items, count, 3]` points."""
+        legs = [points[:, None] - self.flat(end, 2)[:, :, None] for end in self.geometry._ends()]
         return torch.nn.functional.normalize(torch.stack(legs), dim=-1).mean(0)
-
-
-def _flat(tensor: Tensor, rank: int, batch: tuple[int, ...]) -> Tensor:
-    core = tensor.shape[-rank:]
-    return tensor.expand(*batch, *core).reshape(math.prod(batch), *core)

@@ -13,9 +13,10 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from torchsar.autofocus.job import Job, turn
+from torchsar.autofocus.job import Job
 from torchsar.geometry import LIGHT_SPEED
 from torchsar.scene import pulse_tensors
+from torchsar.signals import turn
 
 _BLOCKS = 64  # along a side of the image, each of which offers its brightest pixel
 _ELEMENTS = 1 << 18  # of range profiles at a time
@@ -28,19 +29,17 @@ class Aperture:
         order: `[items, pulses]`, the stored pulse at each sorted place.
         along: `[items, pulses]`, from -1/2 to 1/2. A phase that is linear in it shifts the image.
         live: `[items, pulses]`, false for blank pulses.
-        spread: `[items]`, the cosine of half the angle that the aperture spans.
     """
 
     def __init__(self, job: Job) -> None:
         self.job = job
         self.middle, self.plane = job.plane()
-        looks = job.looks()
+        looks = job.looks(self.middle)[:, :, 0]
         mean = torch.nn.functional.normalize(looks.mean(1, keepdim=True), dim=-1)
         sideways = looks - (looks @ mean.mT) * mean
         across = (sideways @ torch.linalg.eigh(sideways.mT @ sideways)[1][..., -1:])[..., 0]
         across, self.order = across.sort(stable=True)
         self.along = (across - across[:, :1]) / (across[:, -1:] - across[:, :1] + 1e-300) - 0.5
-        self.spread = torch.cosine_similarity(looks, mean, dim=-1).amin(-1)
         self.live = self.sorted(job.live)
 
         antennas, band, reference = pulse_tensors(job.geometry)
@@ -152,7 +151,9 @@ def _envelopes(aperture: Aperture, points: Tensor) -> tuple[Tensor, Tensor, Tens
     job, count = aperture.job, aperture.job.geometry.num_frequencies
     length, half = next_fast_len(2 * count), count // 2
     places = aperture.offsets(points).mul_(aperture.step_rate * length)
-    places = torch.empty_like(places).scatter_(1, aperture.order[..., None].expand_as(places), places)
+    places = torch.empty_like(places).scatter_(
+        1, aperture.order[..., None].expand_as(places), places
+    )
     floor = places.floor()
     t, below = places.sub_(floor).float().flatten(0, 1), floor.long().flatten(0, 1) % length
     gains = torch.where(job.live, 1 / job.strength, 0).flatten()[:, None]

@@ -1,8 +1,4 @@
-"""Phase histories of targets and of clutter.
-
-Targets are the signal model summed directly, in float64. That sum shares nothing with the plans or
-the kernels, so it can stand as the truth for them.
-"""
+"""Phase histories of targets, summed directly in float64, and of clutter."""
 
 from __future__ import annotations
 
@@ -11,14 +7,12 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from torchsar import checks, memory
+from torchsar import checks, direct, memory
 from torchsar.checks import Values
-from torchsar.geometry import LIGHT_SPEED, Geometry
+from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.nn import Former
 from torchsar.simulate.draw import draw
-
-_ELEMENTS = 1 << 20  # in a temporary
 
 
 def point_targets(
@@ -122,32 +116,10 @@ def _echo(
     pulses, count, items = geometry.num_pulses, geometry.num_frequencies, max(math.prod(batch), 1)
     memory.require(items * pulses * count * dtype.itemsize, device, "this phase history")
     paths = paths.expand(*paths.shape[:-3], pulses, targets, 3)
-    group = max(1, min(targets, _ELEMENTS // (items * math.isqrt(count))))
-    run = max(1, _ELEMENTS // (items * max(count, group * math.isqrt(count))))
     echo = torch.zeros(*batch, pulses, count, dtype=dtype, device=device)
-    for rows in (slice(start, start + run) for start in range(0, pulses, run)):
+    for rows, groups in direct.blocks(geometry, items, targets):
         part = geometry.select(rows)
-        groups = (slice(start, start + group) for start in range(0, targets, group))
         echo[..., rows, :] = sum(
-            _sum(part, paths[..., rows, some, :], gains[..., some]) for some in groups
+            direct.echo(part, paths[..., rows, some, :], gains[..., some]) for some in groups
         )
     return echo
-
-
-def _sum(geometry: Geometry, paths: Tensor, gains: Tensor) -> Tensor:
-    """The sum over targets, as a product of coarse and fine steps in frequency."""
-    legs = [(end[..., None, :] - paths).norm(dim=-1) for end in geometry._ends()]
-    offset = (legs[0] + legs[-1]) / 2 - geometry.reference_range[..., None]
-    angle = -4 * math.pi / LIGHT_SPEED * offset  # [..., pulses, targets], per hertz
-    count = geometry.num_frequencies
-    fine = math.isqrt(count - 1) + 1
-    n = torch.arange(fine, device=paths.device) * geometry.frequency_step[..., None]
-    coarse = _turn(
-        (geometry.start_frequency[..., None] + fine * n)[..., None] * angle[..., None, :]
-    )
-    product = coarse * gains[..., None, None, :] @ _turn(angle[..., None] * n[..., None, :])
-    return product.flatten(-2)[..., :count]
-
-
-def _turn(angle: Tensor) -> Tensor:
-    return torch.complex(angle.cos(), angle.sin())
