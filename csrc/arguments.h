@@ -152,13 +152,14 @@ class Arguments {
                              in,
                              view<double, 2>(reference, "reference", {nodes, pulses}),
                              legs(antennas, "antennas", items, pulses),
-                             view<double, 3>(band, "band", {items, 2, pulses}),
+                             view<double, 3>(band, "band", {items, kAny, pulses}),
                              view<T, 3>(kernel, "kernel", {kAny, kAny, kAny}),
                              phase_error,
                              adjoint};
     const auto [taps, cells, terms] = job.kernel.size;
     STD_TORCH_CHECK(taps <= kMaxTaps && terms >= 2 && 2 * cells * terms == kTableRow,
                     "kernel has the wrong shape");
+    STD_TORCH_CHECK(job.band.size[1] == 2 || job.band.size[1] == 8, "band needs 2 or 8 rows");
     return job;
   }
 

@@ -7,12 +7,13 @@ import json
 import re
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 import triton
-from kernel_cases import CASES
+from kernel_cases import CASES, backproject_case
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
@@ -62,7 +63,9 @@ if __name__ == "__main__":
     backprojection._pulses_at_once = lambda _, real=backprojection._pulses_at_once: real(
         torch.empty(0, device="meta")
     )
-    for name, case in CASES.items():
+    cases = [(name, CASES[name]) for name in ("pad", "cut", "decimate")]
+    cases += [("backproject", partial(backproject_case, beam=beam)) for beam in (False, True)]
+    for name, case in cases:
         *shapes, tables = case(np.random.default_rng(0), torch.float32)
         x, y = (torch.empty(shape, dtype=torch.complex64) for shape in shapes)
         for variant in (

@@ -28,7 +28,7 @@ def _shim():
         command += [f"-L{cpp_extension.library_paths()[0]}", "-ltorch_cpu", "-lc10"]
         subprocess.run(command, check=True)
         torch.ops.load_library(library)
-    return Backend.of("cuda", torch.ops.torchsar_shim)
+    return Backend.of("cuda", torch.ops.torchsar_shim, backends.gpu_batch)
 
 
 def find(name):

@@ -111,7 +111,7 @@ def sample_case(rng, real, small=False):
     return (layers, len(tiles), *raster.tolist()), (layers, items, rows, columns), tables
 
 
-def backproject_case(rng, real, small=False, phase_error=0.0):
+def backproject_case(rng, real, small=False, phase_error=0.0, beam=None):
     layers, items, pulses, rows, columns = (
         size(rng, most) for most in ((2, 2, 40, 40, 20) if small else (10, 2, 40, 90, 40))
     )
@@ -128,6 +128,11 @@ def backproject_case(rng, real, small=False, phase_error=0.0):
     band = torch.stack(
         [5e9 + uniform(rng, items, pulses, scale=1e6), torch.full((items, pulses), 3e8 / period)], 1
     )
+    if rng.random() < 0.4 if beam is None else beam:
+        # Some blocks are dark, some evenly lit, and some lie across the beam's edge.
+        lit = np.tile([100, 0, 0, -6.7, 0.3, rng.choice([0, 0.8])], (items, pulses, 1))
+        lit[..., 3] += rng.uniform(-0.5, 0.5, (items, pulses))
+        band = torch.cat([band, torch.from_numpy(lit).mT], 1)
     terms = int(rng.choice([4, 8]))
     # A smooth interpolator, so that rounding onto a neighbouring cell changes nothing.
     kernel = readout.design(

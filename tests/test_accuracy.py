@@ -66,7 +66,7 @@ def test_tolerance_is_met_and_looser_is_cheaper(name, kind):
             former = kind(scene.grid(), scene.geometry(), tolerance=tolerance)
             assert image_error(scene, x, former(x)) < RESERVE * tolerance
             assert former.plan(dtype).error <= RESERVE * tolerance
-            costs.append(former.plan(dtype).cost)
+            costs.append(former._schedule(dtype)[0].cost)
         assert costs[0] < costs[2]
         assert costs[1] < costs[3]
 

@@ -102,6 +102,6 @@ def test_items_with_their_own_dropped_pulses_still_factorize():
     ]
     former = FactorizedBackprojection(*stacked(items))
     x, y = white(items[0], 2, 3), noise(2, 3, *base.shape)
-    assert former.plan().last.reference.shape[1] < 50
+    assert former.plan().cost < ExactBackprojection(*stacked(items)).plan().cost / 8
     assert max(map(image_error, items, x[1], former(x)[1])) < 3e-4
     assert adjoint_gap(x, former(x), y, former.project(y)) < 1e-5

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from torchsar.backends import native
+from torchsar.backends import _KERNELS, native
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,14 +33,14 @@ def test_cuda_kernels_spill_nothing_in_float32(tmp_path):
     spills = dict(
         re.findall(r"properties for \w+?\d+([a-z_]+_kernelIf\w*)\n.*?(\d+) bytes spill stores", log)
     )
-    assert len(spills) == 14
+    assert len(spills) == 16
     assert set(spills.values()) == {"0"}
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torchsar._cuda"), reason="CUDA was not built")
 def test_the_cuda_library_adds_a_kernel_to_every_op():
     assert native.load_cuda()
-    for name in ("pad", "cut", "decimate", "backproject", "backproject_gradient", "rotate"):
+    for name in _KERNELS:
         assert torch._C._dispatch_has_kernel_for_dispatch_key(f"torchsar::{name}", "CUDA")
 
 
@@ -52,6 +52,6 @@ def test_triton_kernels_compile_for_sm_89_and_sm_90_and_spill_nothing():
         command, env=environment, stdout=subprocess.PIPE, text=True, check=True
     ).stdout
     reports = [json.loads(line) for line in printed.splitlines()]
-    assert len(reports) == 2 * 11
+    assert len(reports) == 2 * 13
     assert [report for report in reports if report["spilled"]] == []
     assert all(report["mma"] for report in reports if report["kernel"] in ("_forward", "_adjoint"))

@@ -25,10 +25,11 @@ from torchsar import (
     backends,
     execute,
     memory,
-    plan,
     streaming,
 )
+from torchsar.plan.build import Builder
 from torchsar.plan.search import GATE, Step
+from torchsar.plan.trees import Planner
 from torchsar.stages import Decimate, Gate
 
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs an NVIDIA GPU")
@@ -45,13 +46,11 @@ def name(request, monkeypatch):
 def small_tree(monkeypatch):
     """A turned grid too small to be worth any level, so its two are given in place of a search."""
 
-    def given(request, worth):
-        builder = request.builder(follow_look=True)
-        assert builder.add(Step((1, 2), GATE, 0), 5)
-        assert builder.add(Step((3, 2), 14, 0), 4)
-        return builder.finish()
+    def given(planner, request):
+        steps = Step((1, 2), GATE, 0), Step((3, 2), 14, 0)
+        return Builder.start(request, follow_look=True).build(steps)
 
-    monkeypatch.setattr(plan, "_searched", given)
+    monkeypatch.setattr(Planner, "plan", given)
     scene = replace(SMALL["north-up"](), frequency_step=337e6 / 250, num_frequencies=250)
     return replace(scene, positions=scene.positions[::4], shape=(30, 32))
 
@@ -101,6 +100,12 @@ def test_a_loose_tolerance_takes_float16_at_any_scale(name, small_tree):
         if isinstance(level, Decimate)
     )
     assert check(former, scene, scale=1e20) < 2e-3
+
+
+@pytest.mark.parametrize("name", ["cuda"], indirect=True)
+def test_polar_format_meets_its_tolerance(name):
+    scene = replace(scenes.chip(48), shape=(30, 25))
+    assert check(torchsar.PolarFormat(scene.grid(), scene.geometry(), backend=name), scene) < 1e-5
 
 
 def test_position_gradients_at_725_km(name):
@@ -190,17 +195,14 @@ def test_simulation_and_motion_compensation_stay_on_the_gpu():
     assert relative_error(there.cpu(), here) < 2e-6
 
 
-def test_the_largest_scene_fits_a_16_gb_card_in_a_few_hundred_launches():
+def test_the_largest_scene_fits_a_16_gb_card_in_a_few_hundred_launches(monkeypatch):
     """The walk runs on meta tensors, with such a card's batches and kernels that only count."""
     scene, calls = scenes.orbit(), []
-
-    class Card(backends.Backend):
-        def batch_bytes(self, device):
-            return 15 * 10**9 // 48
-
-    card = Card("cuda", *[lambda *_: calls.append(1)] * 6)
-    chosen = FactorizedBackprojection(scene.grid(), scene.geometry()).plan()
-    samples = torch.empty(1, 1, *chosen.samples, dtype=torch.complex64, device="meta")
-    image = execute.run([chosen], card, samples, adjoint=False)
+    card = backends.Backend("cuda", *[lambda *_: calls.append(1)] * 8, lambda _: 15 * 10**9 // 48)
+    monkeypatch.setitem(backends._TABLE, "cuda", ("cpu", lambda: card))
+    former = FactorizedBackprojection(scene.grid(), scene.geometry(), backend="cuda")
+    schedule = former._schedule(torch.complex64)[0]
+    samples = torch.empty(1, 1, *schedule.samples, dtype=torch.complex64, device="meta")
+    image = execute.run(schedule, card, samples, adjoint=False)
     assert 20 < len(calls) < 400
-    assert samples.nbytes + image.nbytes + execute.working_memory(chosen, card, 8) < 10e9
+    assert samples.nbytes + image.nbytes + execute.working_memory(former.plan(), card, 8) < 10e9

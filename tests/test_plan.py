@@ -64,8 +64,9 @@ def test_the_largest_scene_is_cheap_and_lean():
 
 
 def test_print_shows_the_plan():
-    scene = SMALL["orbit"]()
-    text = str(FactorizedBackprojection(scene.grid(), scene.geometry(), window="taylor"))
+    scene = SMALL["drone"]()
+    with aliases_allowed():
+        text = str(FactorizedBackprojection(scene.grid(), scene.geometry(), window="taylor"))
     for word in (
         "levels",
         "decimate",
@@ -80,7 +81,7 @@ def test_print_shows_the_plan():
 
 
 def test_progress_adds_up_to_the_whole_call(monkeypatch):
-    scene, shares = SMALL["orbit"](), []
+    scene, shares = SMALL["bistatic"](), []
     monkeypatch.setattr(torchsar.progress, "advance", shares.append)
     FactorizedBackprojection(scene.grid(), scene.geometry())(white(scene, 3))
     assert len(shares) > 3

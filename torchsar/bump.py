@@ -62,7 +62,7 @@ class Bump:
 
 @cache
 def design(taps: int, occupancy: float, epsilon: float = 2.0**-23) -> Bump:
-    """The bump with the least error over the band, in a dtype of that `epsilon`. Its gain is one."""
+    """The bump with the least error over the band, in a dtype of that `epsilon`."""
     band = occupancy / 2 * np.sin(np.linspace(0, np.pi / 2, 17))  # crowded at the edge
     distance = np.arange(1 - taps // 2, 1 + taps // 2) - _FRACTIONS[:, None]
     powers = np.arange(1, taps + 1)
@@ -89,7 +89,6 @@ def design(taps: int, occupancy: float, epsilon: float = 2.0**-23) -> Bump:
     return Bump(tuple(coefficients.tolist()), occupancy, float(np.sqrt(worst)), magnification)
 
 
-@cache
 def choose(budget: float, epsilon: float, uses: int = 1) -> Bump | None:
     """A cheap interpolator whose error meets the budget, if there is one.
 

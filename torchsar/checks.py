@@ -153,3 +153,13 @@ def signal(value: Any, name: str) -> None:
 def instance(value: Any, name: str, kind: type) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")
+
+
+def per_pulse(value: Values, name: str, track: Tensor) -> Tensor:
+    tensor = real(value, name, track.device)
+    if tensor.ndim and tensor.shape[-1] not in (1, track.shape[-2]):
+        raise ValueError(
+            f"{name} must broadcast to [..., {track.shape[-2]}], a value per pulse, but has shape "
+            f"{list(tensor.shape)}. A value per batch item has shape [batch, 1]"
+        )
+    return tensor

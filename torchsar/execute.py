@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -17,69 +17,84 @@ from torch import Tensor
 from torchsar import memory, progress
 from torchsar.backends import Backend
 from torchsar.geometry import LIGHT_SPEED
-from torchsar.stages import Backproject, Compress, Decimate, Gate, Plan
+from torchsar.memory import slices
+from torchsar.stages import (
+    Backproject,
+    Compress,
+    Decimate,
+    Gate,
+    Part,
+    Plan,
+    Polar,
+    Resampling,
+    Schedule,
+)
 
 _LAYER_BYTES = 1 << 26  # working memory up to which layers run together
 _CPU_PAIRS, _GPU_PAIRS = 1 << 31, 1 << 38  # pixel-pulse pairs in one call: about a second
 _SHARED_LAYERS = 8  # as kLayerGroup in csrc/cpu/backproject.h
 _LARGEST_BATCH = 4  # of profiles, in the back end's batches
 _CALL_PULSES = 512  # keeps float32 running sums short
+_SAMPLED_ROWS = 16  # in a block of polar format's pixels
 
 
-def run(plans: Sequence[Plan], backend: Backend, signal: Tensor, adjoint: bool) -> Tensor:
-    """`[layers, items, ...]` samples to images or, with `adjoint`, images to samples.
-
-    There is one plan for all the items, or one for each.
-    """
+def run(schedule: Schedule, backend: Backend, signal: Tensor, adjoint: bool) -> Tensor:
+    """`[layers, items, ...]` samples to images or, with `adjoint`, images to samples."""
     layers, items = signal.shape[:2]
-    shape = (layers, items, *(plans[0].samples if adjoint else plans[0].shape))
-    each = max(_layer_bytes(plan, signal.itemsize) for plan in plans)
-    batch = backend.batch_bytes(signal.device)
-    # Layers that run together share the range arithmetic, but too many leave each call few pulses.
-    profiles = plans[0].last.compress.length * min(plans[0].last.reference.shape[1], _CALL_PULSES)
-    most = max(_SHARED_LAYERS, _LARGEST_BATCH * batch // (profiles * signal.itemsize))
-    together = max(1, min(layers, most, max(_LAYER_BYTES, batch) // max(each, 1)))
-    needed = math.prod(shape) * signal.itemsize + together * each
+    shape = (layers, items, *(schedule.samples if adjoint else schedule.shape))
+    batch, needed, groups = backend.batch_bytes(signal.device), 0, []
+    for part in schedule.parts:
+        each = _layer_bytes(part.plan, signal.itemsize)
+        most = max(
+            _SHARED_LAYERS, _LARGEST_BATCH * batch // (_call_size(part.plan) * signal.itemsize)
+        )
+        together = max(1, min(layers, most, max(_LAYER_BYTES, batch) // max(each, 1)))
+        groups += [(part, group) for group in slices(0, layers, together)]
+        needed = max(needed, together * each)
+    needed += math.prod(shape) * signal.itemsize
     memory.require(needed, signal.device, f"a result of shape {list(shape[2:])} x {layers * items}")
 
     result = backend.allocate(shape, signal, zeros=True)
-    pair, roots = (result, signal) if adjoint else (signal, result), slice(0, items // len(plans))
-    for item, plan in enumerate(plans):
-        samples, image = pair if len(plans) == 1 else (part[:, item, None] for part in pair)
-        image = image.mT if plan.transposed else image
-        for group in _slices(0, layers, together):
-            share = _length(group) / layers / len(plans)
-            walk = _Walk(plan, backend, _rows(image, group), adjoint, share)
-            walk.descend(0, roots, _rows(samples, group))
+    whole, buffers = (result, signal) if adjoint else (signal, result), _Buffers(backend, signal)
+    for part, group in groups:
+        samples, image = _share(part, *(_rows(tensor, group) for tensor in whole))
+        scattered = part.pulses if isinstance(part.pulses, Tensor) else None
+        taken = samples if scattered is None else samples.index_select(2, scattered)
+        rate = _length(group) / layers / schedule.cost
+        _Walk(part.plan, buffers, image, adjoint, rate).descend(0, slice(0, image.shape[1]), taken)
+        if adjoint and scattered is not None:
+            samples.index_copy_(2, scattered, taken)
     return result
 
 
 def gradient(
-    plan: Plan, backend: Backend, samples: Tensor, image: Tensor, for_points: bool
+    schedule: Schedule,
+    backend: Backend,
+    samples: Tensor,
+    image: Tensor,
+    for_points: bool,
+    legs: int,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """The derivatives of `Re <image, run(samples)>`, for a plan with no levels.
+    """The derivatives of `Re <image, run(samples)>`, for plans with no levels.
 
     Returns:
         Those by the antennas `[items, legs, pulses, 3]`, by the reference ranges `[items, pulses]`
         and, if asked for, by the pixels' positions `[items, rows, columns, 3]`.
     """
-    last, count = plan.last, samples.shape[-1]
-    image = image.mT if plan.transposed else image
-    antennas, reference = torch.zeros_like(last.antennas), torch.zeros_like(last.reference)
+    _, items, pulses, _ = samples.shape
+    reference = samples.new_zeros(items, pulses, dtype=torch.float64)
+    antennas, buffers = reference.new_zeros(items, legs, 3, pulses), _Buffers(backend, samples)
     memory.require(for_points * 24 * image[0].numel(), image.device, "the gradient for this grid")
     points = reference.new_zeros(*image.shape[1:], 3) if for_points else None
-    n = torch.arange(count, device=samples.device) - count // 2
-    walk = _Walk(plan, backend, image, adjoint=False, share=0.0)
-    for nodes, pulses in walk.pieces(samples, last.compress, math.prod(plan.shape)):
-        carrier, step = last.band[nodes, :, pulses, None].unbind(1)
-        wavenumber = (4 * math.pi / LIGHT_SPEED * (carrier + n * step)).to(last.kernel.dtype)
-        profiles = walk.compress(
-            last.compress, samples[:, nodes, pulses] * wavenumber, nodes, pulses
+    for part in schedule.parts:
+        run = slice(None) if part.pulses is None else part.pulses
+        pixels = _share(part, samples, image)[1]
+        where = None if points is None else _pixels(part, points.movedim(-1, 0)).movedim(0, -1)
+        found = _Walk(part.plan, buffers, pixels, False, 0.0).differentiate(
+            samples[:, :, run], where
         )
-        outputs = antennas[nodes, ..., pulses], reference[nodes, pulses], points
-        backend.backproject_gradient(profiles, image, *outputs, *_tables(last, nodes, pulses))
-    if points is not None and plan.transposed:
-        points = points.transpose(1, 2)
+        antennas[..., run] += found[0]
+        reference[:, run] += found[1]
     return antennas.mT, reference, points
 
 
@@ -89,9 +104,37 @@ def working_memory(plan: Plan, backend: Backend, itemsize: int) -> int:
     return _layer_bytes(plan, itemsize) + batches * backend.batch_bytes(plan.last.tiles.device)
 
 
+def _share(part: Part, samples: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+    """Views of a part's samples, unless its pulses are scattered, and of its pixels."""
+    if part.items is not None:
+        samples = samples[:, part.items]
+    if isinstance(part.pulses, slice):
+        samples = samples[:, :, part.pulses]
+    return samples, _pixels(part, image)
+
+
+def _pixels(part: Part, image: Tensor) -> Tensor:
+    if part.items is not None:
+        image = image[:, part.items]
+    if part.rows is not None:
+        image = image[:, :, part.rows, part.columns]
+    return image.mT if part.plan.transposed else image
+
+
+def _call_size(plan: Plan) -> int:
+    """The samples that one layer should bring to a call of the last stage.
+
+    Layers that run together share the range arithmetic, but too many leave each call few pulses.
+    """
+    last = plan.last
+    if isinstance(last, Polar):
+        return math.prod(last.size)
+    return last.compress.length * min(last.reference.shape[1], _CALL_PULSES)
+
+
 def _layer_bytes(plan: Plan, itemsize: int) -> int:
     """The smallest batch of each level: all of a gate's children, or one decimated child."""
-    total = 0
+    total = 3 * math.prod(plan.last.size) * itemsize if isinstance(plan.last, Polar) else 0
     for level in plan.levels:
         family = (
             -(-len(level.parent) // (len(level.first_child) - 1)) if isinstance(level, Gate) else 1
@@ -100,18 +143,37 @@ def _layer_bytes(plan: Plan, itemsize: int) -> int:
     return total
 
 
+class _Buffers:
+    """Memory that is reused across batches, since fresh pages cost more than most stages."""
+
+    def __init__(self, backend: Backend, like: Tensor) -> None:
+        self.backend, self.like = backend, like
+        self.held: dict[int, Tensor] = {}
+
+    def __call__(self, key: int, shape: tuple[int, ...], zeros: bool) -> Tensor:
+        size, held = math.prod(shape), self.held.get(key)
+        if held is None or held.numel() < size:
+            self.held[key] = self.backend.allocate(shape, self.like, zeros=zeros)
+            return self.held[key]
+        view = held.view(-1)[:size].view(shape)
+        return view.zero_() if zeros else view
+
+
 class _Walk:
-    def __init__(self, plan: Plan, backend: Backend, image: Tensor, adjoint: bool, share: float):
-        self.plan, self.backend, self.image, self.adjoint = plan, backend, image, adjoint
-        self.rate = share / plan.cost
+    """`rate` is the share of the whole call that a predicted second of this walk stands for."""
+
+    def __init__(self, plan: Plan, buffers: _Buffers, image: Tensor, adjoint: bool, rate: float):
+        self.plan, self.buffer, self.image, self.adjoint = plan, buffers, image, adjoint
+        self.backend, self.rate = buffers.backend, rate
         sample_bytes = len(image) * image.itemsize  # over all layers
-        self.batch = max(1, backend.batch_bytes(image.device) // sample_bytes)
-        self.buffers: dict[int, Tensor] = {}
+        self.batch = max(1, self.backend.batch_bytes(image.device) // sample_bytes)
 
     def descend(self, depth: int, nodes: slice, signal: Tensor) -> None:
         """Form the nodes' pixels from `signal` or, in the adjoint, add their echo to it."""
         if depth == len(self.plan.levels):
-            return self.backproject(self.plan.last, nodes, signal)
+            if isinstance(last := self.plan.last, Polar):
+                return self.polar(last, nodes, signal)
+            return self.backproject(last, nodes, signal)
         level = self.plan.levels[depth]
         for parents, children in self.families(level, nodes):
             above = signal[:, _shift(parents, -nodes.start)]
@@ -154,18 +216,9 @@ class _Walk:
             pairs = _CPU_PAIRS if signal.is_cpu else _GPU_PAIRS
             rows = max(min(rows, pairs // (layers * pixels)), 1)
             run = min(rows, _CALL_PULSES)
-        for group in _slices(0, nodes, max(1, rows // min(pulses, run))):
-            for part in _slices(0, pulses, run):
+        for group in slices(0, nodes, max(1, rows // min(pulses, run))):
+            for part in slices(0, pulses, run):
                 yield group, part
-
-    def buffer(self, key: int, shape: tuple[int, ...], zeros: bool) -> Tensor:
-        """Memory that is reused across batches, since fresh pages cost more than most stages."""
-        size, held = math.prod(shape), self.buffers.get(key)
-        if held is None or held.numel() < size:
-            self.buffers[key] = self.backend.allocate(shape, self.image, zeros=zeros)
-            return self.buffers[key]
-        view = held.view(-1)[:size].view(shape)
-        return view.zero_() if zeros else view
 
     def compress(self, stage: Compress, spectra: Tensor, nodes: slice, pulses: slice) -> Tensor:
         """The range profiles of `spectra`, or in the adjoint, zeros to collect them in."""
@@ -236,6 +289,67 @@ class _Walk:
             done = _length(group) * _length(pulses) / last.reference.numel()
             progress.advance(self.rate * last.cost * done)
 
+    def differentiate(self, samples: Tensor, points: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The gradients for the antennas and the reference. That for `points` is added there."""
+        last, count = self.plan.last, samples.shape[-1]
+        assert isinstance(last, Backproject)
+        antennas, reference = torch.zeros_like(last.antennas), torch.zeros_like(last.reference)
+        n = torch.arange(count, device=samples.device) - count // 2
+        for nodes, pulses in self.pieces(samples, last.compress, math.prod(self.image.shape[2:])):
+            carrier, step = last.band[nodes, :2, pulses, None].unbind(1)
+            wavenumber = (4 * math.pi / LIGHT_SPEED * (carrier + n * step)).to(last.kernel.dtype)
+            spectra = samples[:, nodes, pulses] * wavenumber
+            profiles = self.compress(last.compress, spectra, nodes, pulses)
+            outputs = antennas[nodes, ..., pulses], reference[nodes, pulses], points
+            self.backend.backproject_gradient(
+                profiles, self.image, *outputs, *_tables(last, nodes, pulses)
+            )
+        return antennas, reference
+
+    def polar(self, last: Polar, nodes: slice, signal: Tensor) -> None:
+        layers, _, pulses, _ = signal.shape
+        for group in slices(0, _length(nodes), max(1, self.batch // math.prod(last.size))):
+            chosen, strips = _shift(group, nodes.start), signal[:, group]
+            columns = self.buffer(-2, (layers, _length(group), last.cells[1], pulses), zeros=False)
+            padded = self.buffer(-1, (layers, _length(group), *last.size), zeros=True)
+            tables = (
+                *(last.tiles[chosen], last.probes, last.mix[chosen], last.frame, last.field),
+                *(last.shear, last.kernel, last.gain, *last.tile, _SAMPLED_ROWS),
+            )
+            if self.adjoint:
+                self.backend.sample(self.image, padded, *tables, True)
+                rectangle = _middle(torch.fft.fft2(padded), last.cells)
+                self.resample(rectangle.mT, columns, last.azimuth, last.kernel, chosen, False)
+                self.resample(columns.mT, strips, last.ranges, last.kernel, chosen, True)
+            else:
+                rectangle = _middle(padded, last.cells)
+                self.resample(strips, columns.mT, last.ranges, last.kernel, chosen, False)
+                self.resample(columns, rectangle.mT, last.azimuth, last.kernel, chosen, True)
+                self.backend.sample(
+                    torch.fft.ifft2(padded, norm="forward"), self.image, *tables, False
+                )
+            progress.advance(self.rate * last.cost * _length(group) / len(last.tiles))
+
+    def resample(
+        self,
+        source: Tensor,
+        target: Tensor,
+        stage: Resampling,
+        kernel: Tensor,
+        nodes: slice,
+        spread: bool,
+    ) -> None:
+        ramp = None if stage.ramp is None else stage.ramp[nodes]
+        tables = stage.along[nodes], stage.place[nodes], ramp, stage.gain[nodes], stage.weights
+        self.backend.resample(source, target, *tables, kernel, spread)
+
+
+def _middle(padded: Tensor, cells: tuple[int, int]) -> Tensor:
+    top, left = (
+        size // 2 - count // 2 for size, count in zip(padded.shape[2:], cells, strict=True)
+    )
+    return padded[:, :, top : top + cells[0], left : left + cells[1]]
+
 
 def _tables(last: Backproject, nodes: slice, pulses: slice) -> tuple[object, ...]:
     antennas, band = last.antennas, last.band
@@ -262,15 +376,6 @@ def _part(table: Tensor | None, nodes: slice, pulses: slice) -> Tensor | None:
     if table is None or table.shape == (_length(nodes), _length(pulses)):
         return table
     return table[nodes, pulses]
-
-
-def _slices(start: int, stop: int, most: int) -> list[slice]:
-    """The fewest nearly equal slices of at most `most`."""
-    total = stop - start
-    parts = -(-total // most)
-    return [
-        slice(start + k * total // parts, start + (k + 1) * total // parts) for k in range(parts)
-    ]
 
 
 def _length(part: slice) -> int:

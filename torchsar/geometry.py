@@ -3,7 +3,7 @@
     image[x] = sum over p, n of  samples[p, n] exp(+j 4 pi f_n (R(p, x) - reference_range[p]) / c)
 
 `f_n = start_frequency + n frequency_step`, and `R` is the mean of the distances from `x` to the
-transmitter and to the receiver.
+transmitter and to the receiver. Under a moving beam, each term has the weight of `torchsar.beam`.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from torchsar import checks, tracing
+from torchsar.beam import Beam, weight
 from torchsar.checks import Values
 from torchsar.value import Value
 
@@ -34,6 +35,7 @@ class Geometry(Value):
         reference_range: `[..., pulses]`, the range at which a scatterer's phase is zero. By default
             it is the range to the origin. Positions that require a gradient need it given.
         receiver_positions: `[..., pulses, 3]`, or `[3]` for a receiver that stands still.
+        beam: for stripmap and sliding spotlight. By default every pulse lights every pixel.
     """
 
     positions: Tensor
@@ -42,6 +44,7 @@ class Geometry(Value):
     num_frequencies: int
     reference_range: Tensor
     receiver_positions: Tensor | None
+    beam_table: Tensor | None  # as `Beam.table` describes
 
     def __init__(
         self,
@@ -52,16 +55,18 @@ class Geometry(Value):
         *,
         reference_range: Values | None = None,
         receiver_positions: Values | None = None,
+        beam: Beam | None = None,
     ) -> None:
         track = checks.ends_with(checks.real(positions, "positions"), "positions", "pulses", 3)
         pulses, device = track.shape[-2], track.device
-        step = _per_pulse(frequency_step, "frequency_step", track)
+        step = checks.per_pulse(frequency_step, "frequency_step", track)
         self._set(
             positions=track,
-            start_frequency=_per_pulse(start_frequency, "start_frequency", track),
+            start_frequency=checks.per_pulse(start_frequency, "start_frequency", track),
             frequency_step=checks.nonzero(step, "frequency_step"),
             num_frequencies=checks.count(num_frequencies, "num_frequencies"),
             receiver_positions=None,
+            beam_table=_beam_table(beam, track),
         )
         if receiver_positions is not None:
             receiver = checks.real(receiver_positions, "receiver_positions", device)
@@ -73,7 +78,7 @@ class Geometry(Value):
             checks.broadcast(positions=track.shape[:-2], receiver_positions=receiver.shape[:-2])
 
         if reference_range is not None:
-            reference = _per_pulse(reference_range, "reference_range", track)
+            reference = checks.per_pulse(reference_range, "reference_range", track)
         elif any(map(tracing.requires_grad, self._ends())):
             raise ValueError(
                 "positions that require a gradient need reference_range given: computing it from "
@@ -98,6 +103,7 @@ class Geometry(Value):
             start_frequency=self.start_frequency.shape[:-1],
             frequency_step=self.frequency_step.shape[:-1],
             reference_range=self.reference_range.shape[:-1],
+            beam=() if self.beam_table is None else self.beam_table.shape[:-2],
         )
 
     def frequencies(self) -> Tensor:
@@ -112,6 +118,31 @@ class Geometry(Value):
         )
         legs = [(end[..., None, :] - points[..., None, :, :]).norm(dim=-1) for end in self._ends()]
         return (legs[0] + legs[-1]) / 2
+
+    def with_beam(self, beam: Beam | None) -> Geometry:
+        """The same pulses under another beam, or under none."""
+        lit = self._replace(beam_table=_beam_table(beam, self.positions))
+        lit.batch_shape  # noqa: B018 (raises unless the batches broadcast)
+        return lit
+
+    def beam_weights(self, points: Values, droop: float = 0.0) -> Tensor:
+        """The beam's `[..., pulses, count]` weights at `[..., count, 3]` points.
+
+        They are constants, with no gradient. `droop` is that of a named window.
+        """
+        points = checks.ends_with(
+            checks.real(points, "points", self.positions.device), "points", "count", 3
+        )
+        return self._lit(points[..., None, :, :], droop)
+
+    def _lit(self, paths: Tensor, droop: float = 0.0) -> Tensor:
+        """`beam_weights` for points that may move: `[..., pulses or 1, count, 3]`."""
+        looks = (paths - self.positions[..., None, :]).detach()
+        if self.beam_table is None:
+            return torch.ones_like(looks[..., 0])
+        table = self.beam_table.mT[..., None, :]
+        ahead = (looks * table[..., :3]).sum(-1) / looks.norm(dim=-1).clamp(min=1e-30)
+        return weight(ahead - table[..., 3], table[..., 4], droop)
 
     def shifted(self, offset: Values) -> Geometry:
         """The track moved by `offset`, `[3]` or `[..., pulses, 3]`, with the same reference range.
@@ -140,6 +171,8 @@ class Geometry(Value):
             parts.append(f"{band[0] / 1e9:.4g} to {band[1] / 1e9:.4g} GHz")
         if self.receiver_positions is not None:
             parts.append("bistatic")
+        if self.beam_table is not None:
+            parts.append("moving beam")
         if self.batch_shape:
             parts.append(f"batch {list(self.batch_shape)}")
         return f"Geometry({', '.join(parts)})"
@@ -159,7 +192,9 @@ class Geometry(Value):
 
     def _core(self, name: str) -> Any:
         value = getattr(self, name)
-        core = (self.num_pulses, 3) if name.endswith("positions") else (self.num_pulses,)
+        core = [self.num_pulses, 3] if name.endswith("positions") else [self.num_pulses]
+        if name == "beam_table":
+            core = [5, *core]
         return value.expand(*self.batch_shape, *core) if isinstance(value, Tensor) else value
 
     def _ends(self) -> list[Tensor]:
@@ -192,11 +227,8 @@ class Geometry(Value):
                 return
 
 
-def _per_pulse(value: Values, name: str, track: Tensor) -> Tensor:
-    tensor = checks.real(value, name, track.device)
-    if tensor.ndim and tensor.shape[-1] not in (1, track.shape[-2]):
-        raise ValueError(
-            f"{name} must broadcast to [..., {track.shape[-2]}], a value per pulse, but has shape "
-            f"{list(tensor.shape)}. A value per batch item has shape [batch, 1]"
-        )
-    return tensor
+def _beam_table(beam: Beam | None, track: Tensor) -> Tensor | None:
+    if beam is None:
+        return None
+    checks.instance(beam, "beam", Beam)
+    return beam.table(track)

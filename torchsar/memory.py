@@ -42,3 +42,12 @@ def require(size: int, device: torch.device, what: str) -> None:
             f"{what} needs {describe(size)} of memory, but {describe(free)} is free on {device}: "
             "use a smaller grid or batch, or form the image in parts"
         )
+
+
+def slices(start: int, stop: int, most: int) -> list[slice]:
+    """The fewest nearly equal slices of at most `most`."""
+    total = stop - start
+    parts = -(-total // most)
+    return [
+        slice(start + k * total // parts, start + (k + 1) * total // parts) for k in range(parts)
+    ]

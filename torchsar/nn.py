@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from torchsar.grid import Grid
 from torchsar.operators import Settings
 from torchsar.plan.budget import LEAST_TOLERANCE
 from torchsar.scene import Scene
-from torchsar.stages import Plan
+from torchsar.stages import Algorithm, Plan, Schedule
 from torchsar.windows import Window, WindowSpec
 
 
@@ -36,6 +36,7 @@ class Former(nn.Module):
         backend: "auto" for the fastest on the input's device, "cpp", "cuda", "triton" or "torch".
     """
 
+    _algorithm: ClassVar[Algorithm]
     _grid: Grid
     _geometry: Geometry | None
     _settings: Settings
@@ -48,7 +49,6 @@ class Former(nn.Module):
         tolerance: float,
         window: WindowSpec,
         backend: str,
-        factorize: bool,
     ) -> None:
         super().__init__()
         checks.instance(grid, "grid", Grid)
@@ -69,7 +69,7 @@ class Former(nn.Module):
             )
         self._grid, self._geometry = grid, geometry
         self._settings = Settings(
-            factorize, float(tolerance), Window.parse(window), backends.check(backend)
+            self._algorithm, float(tolerance), Window.parse(window), backends.check(backend)
         )
         self._prepare()
 
@@ -101,13 +101,19 @@ class Former(nn.Module):
     def plan(self, dtype: torch.dtype = torch.complex64) -> Plan:
         """The plan for the constructor's scene on the former's device, made now if need be.
 
-        A batch of tracks too unlike to share a plan has one each, and this is the first.
+        Where the sum is cut into parts that have a plan each, this is the first.
         """
+        if not (parts := self._schedule(dtype)[0].parts):
+            raise ValueError("the beam lights no pixel of the grid, so there is nothing to plan")
+        return parts[0].plan
+
+    def _schedule(self, dtype: torch.dtype) -> tuple[Schedule, backends.Backend]:
         if self._constant is None:
             raise ValueError("this former has no geometry of its own, so it plans with each call")
         scene, call, _ = self._constant
         operator = call.bind(scene)
-        return operator.plans(operator.place(self._settings.home)[0], dtype)[0]
+        device, backend = operator.place(self._settings.home)
+        return operator.schedule(device, backend, dtype), backend
 
     def _run(
         self, signal: Tensor, geometry: Geometry | None, grid: Grid | None, adjoint: bool
@@ -159,14 +165,14 @@ class Former(nn.Module):
         state, settings = super().__getstate__(), self._settings
         for name in ("_handle", "_constant", "_settings"):
             del state[name]
-        options = settings.factorize, settings.tolerance, settings.window.spec, settings.backend
+        options = settings.tolerance, settings.window.spec, settings.backend
         return state | {"options": options, "home": str(settings.home)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        (factorize, tolerance, window, backend), home = state.pop("options"), state.pop("home")
+        (tolerance, window, backend), home = state.pop("options"), state.pop("home")
         super().__setstate__(state)
-        self._settings = Settings(factorize, tolerance, Window.parse(window), backend)
+        self._settings = Settings(self._algorithm, tolerance, Window.parse(window), backend)
         if torch.cuda.is_available():
             self._settings.home = torch.device(home)
         self._prepare()
@@ -187,9 +193,7 @@ class Former(nn.Module):
         ]
         if self._constant is not None:
             try:
-                plan = self.plan()
-                backend = backends.choose(self._settings.backend, plan.last.tiles.device)
-                lines += report.describe(plan, backend, torch.complex64.itemsize)
+                lines += report.describe(*self._schedule(torch.complex64), torch.complex64.itemsize)
             except ValueError as error:
                 lines.append(f"no plan: {error}")
         return "\n".join(lines)
@@ -214,6 +218,8 @@ class ExactBackprojection(Former):
     See `Former` for the arguments.
     """
 
+    _algorithm = "exact"
+
     def __init__(
         self,
         grid: Grid,
@@ -223,17 +229,18 @@ class ExactBackprojection(Former):
         window: WindowSpec = None,
         backend: str = "auto",
     ) -> None:
-        super().__init__(
-            grid, geometry, tolerance=tolerance, window=window, backend=backend, factorize=False
-        )
+        super().__init__(grid, geometry, tolerance=tolerance, window=window, backend=backend)
 
 
 class FactorizedBackprojection(Former):
     """The same sum through a tree of ever smaller tiles, each with its own small phase history.
 
-    The planner picks the levels. Where factorizing does not pay, or cannot meet the tolerance, it
-    picks fewer, down to none. See `Former` for the arguments.
+    The planner picks the levels, and ends them in backprojection or in polar format. Where
+    factorizing does not pay, or cannot meet the tolerance, it picks fewer, down to none. See
+    `Former` for the arguments.
     """
+
+    _algorithm = "factorized"
 
     def __init__(
         self,
@@ -244,6 +251,25 @@ class FactorizedBackprojection(Former):
         window: WindowSpec = None,
         backend: str = "auto",
     ) -> None:
-        super().__init__(
-            grid, geometry, tolerance=tolerance, window=window, backend=backend, factorize=True
-        )
+        super().__init__(grid, geometry, tolerance=tolerance, window=window, backend=backend)
+
+
+class PolarFormat(Former):
+    """The same sum by two-dimensional FFTs, read at each pixel's apparent position.
+
+    The planner cuts the image into tiles over which the wavefront is flat to the tolerance, and a
+    wide aperture into sub-apertures. Where none will do, it raises. See `Former` for the arguments.
+    """
+
+    _algorithm = "polar"
+
+    def __init__(
+        self,
+        grid: Grid,
+        geometry: Geometry | None = None,
+        *,
+        tolerance: float = 3e-3,
+        window: WindowSpec = None,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__(grid, geometry, tolerance=tolerance, window=window, backend=backend)

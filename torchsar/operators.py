@@ -11,7 +11,7 @@ from torch import Tensor
 from torchsar import backends, checks, execute, memory, plan, sampling, streaming
 from torchsar.backends import Backend
 from torchsar.scene import Pixels, Pulses, Scene
-from torchsar.stages import Plan
+from torchsar.stages import Algorithm, Schedule
 from torchsar.windows import Window
 
 
@@ -19,7 +19,7 @@ from torchsar.windows import Window
 class Settings:
     """What a former's constructor fixes, apart from the scene."""
 
-    factorize: bool
+    algorithm: Algorithm
     tolerance: float
     window: Window
     backend: str
@@ -44,7 +44,7 @@ class Operator:
         self.batch = scene.batch_shape
         self.pulses = Pulses.of(scene.antennas, scene.band, scene.reference, count, self.batch)
         self.pixels = Pixels.of(scene, shape)
-        self._plans: dict[tuple[object, ...], list[Plan]] = {}
+        self._schedules: dict[tuple[object, ...], Schedule] = {}
         if not settings.warned and (message := sampling.alias_warning(self.pulses, self.pixels)):
             settings.warned = True
             checks.warn(message)
@@ -54,37 +54,39 @@ class Operator:
         device = backends.workplace(self.settings.backend, source, self.settings.home)
         return device, backends.choose(self.settings.backend, device)
 
-    def plans(
+    def schedule(
         self,
         device: torch.device,
+        backend: Backend,
         dtype: torch.dtype,
         *,
-        exact: bool = False,
+        algorithm: Algorithm | None = None,
         run: slice | None = None,
-    ) -> list[Plan]:
-        exact, run = exact or not self.settings.factorize, run or slice(0, len(self.pulses))
-        key = device, dtype, exact, run.start, run.stop
-        if key not in self._plans:
+    ) -> Schedule:
+        algorithm, run = algorithm or self.settings.algorithm, run or slice(0, len(self.pulses))
+        key = device, dtype, algorithm, run.start, run.stop
+        if key not in self._schedules:
             (rows, columns), count = self.pixels.shape, self.pulses.count
             size = math.prod(self.batch) * rows * columns * dtype.itemsize
             memory.require(size, device, f"a grid of {rows:,} x {columns:,} pixels")
             memory.require(100 * count, device, f"a pulse of {count:,} frequencies")
             window, tolerance = self.settings.window.weights(self.pulses), self.settings.tolerance
-            half = backends.choose(self.settings.backend, device).half
-            request = plan.Request(self.pulses, self.pixels, window, tolerance, dtype, device, half)
+            request = plan.Request(
+                self.pulses, self.pixels, window, tolerance, dtype, device, backend
+            )
             if run.stop - run.start < len(self.pulses):
                 request = request.select(run)
-            self._plans[key] = (
-                [plan.exact(request)] if exact else plan.factorized(request, self.kept)
-            )
-        return self._plans[key]
+            self._schedules[key] = plan.schedule(request, algorithm, self.kept)
+        return self._schedules[key]
 
     def run(self, signal: Tensor, adjoint: bool) -> Tensor:
         device, backend = self.place(signal.device)
         layout = _Layout(signal.shape[:-2], self.batch)
 
         def form(flat: Tensor, run: slice | None = None) -> Tensor:
-            return execute.run(self.plans(device, flat.dtype, run=run), backend, flat, adjoint)
+            return execute.run(
+                self.schedule(device, backend, flat.dtype, run=run), backend, flat, adjoint
+            )
 
         flat = layout.flatten(signal)
         if device == signal.device:
@@ -102,9 +104,11 @@ class Operator:
         layout = _Layout(
             checks.broadcast(samples=samples.shape[:-2], image=image.shape[:-2]), self.batch
         )
-        (chosen,) = self.plans(device, samples.dtype, exact=True)
+        chosen = self.schedule(device, backend, samples.dtype, algorithm="exact")
         samples, image = (layout.flatten(signal.to(device)) for signal in (samples, image))
-        antennas, reference, points = execute.gradient(chosen, backend, samples, image, for_grid)
+        antennas, reference, points = execute.gradient(
+            chosen, backend, samples, image, for_grid, self.pulses.antennas.shape[1]
+        )
         frame, field = (None, None) if points is None else self._grid_gradient(points)
 
         def fitted(gradient: Tensor | None, like: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ EVERY = slice(None)
 
 class Scene(NamedTuple):
     antennas: Tensor  # [..., legs, pulses, 3]
-    band: Tensor  # [..., 2, pulses]: the frequency of sample `count // 2`, and the step
+    band: Tensor  # [..., 2 or 7, pulses]: the frequency of sample `count // 2`, the step, any beam
     reference: Tensor  # [..., pulses]
     frame: Tensor  # [..., 4, 3], as `Grid._frame` describes
     field: Tensor | None  # [..., rows, columns, 1 or 3]
@@ -58,7 +58,8 @@ def pulse_tensors(geometry: Geometry) -> tuple[Tensor, Tensor, Tensor]:
     """The first three fields of a `Scene`."""
     step = geometry.frequency_step
     carrier = geometry.start_frequency + geometry.num_frequencies // 2 * step
-    band = torch.broadcast_tensors(carrier, step, step.new_empty(geometry.num_pulses))[:2]
+    beam = () if geometry.beam_table is None else geometry.beam_table.unbind(-2)
+    band = torch.broadcast_tensors(carrier, step, *beam, step.new_empty(geometry.num_pulses))[:-1]
     antennas = torch.stack(torch.broadcast_tensors(*geometry._ends()), -3)
     return antennas, torch.stack(band, -2), geometry.reference_range
 
@@ -75,13 +76,16 @@ class Pulses:
     step: Array  # [items, pulses]
     count: int  # frequencies
     reference: Array  # [nodes, pulses]. At the root of a plan, the nodes are the items.
+    beam: Array | None = None  # [items, 5, pulses], as `Beam.table` describes
 
     @classmethod
     def of(
         cls, antennas: Tensor, band: Tensor, reference: Tensor, count: int, batch: tuple[int, ...]
     ) -> Pulses:
-        carrier, step = _flat(band, 2, batch).transpose(1, 0, 2)
-        pulses = cls(_flat(antennas, 3, batch), carrier, step, count, _flat(reference, 1, batch))
+        rows = _flat(band, 2, batch)
+        carrier, step, beam = rows[:, 0], rows[:, 1], rows[:, 2:] if rows.shape[1] > 2 else None
+        ends = _flat(antennas, 3, batch)
+        pulses = cls(ends, carrier, step, count, _flat(reference, 1, batch), beam)
         # Values built under a compiler, or changed by an optimizer, have not been checked.
         if not all(np.isfinite(a).all() for a in (pulses.antennas, carrier, pulses.reference)):
             raise ValueError("geometry must be finite, but has NaN or infinity")
@@ -107,6 +111,7 @@ class Pulses:
             carrier=self.carrier[:, pulses],
             step=self.step[:, pulses],
             reference=self.reference[:, pulses],
+            beam=None if self.beam is None else self.beam[:, :, pulses],
         )
 
     def spread(self, count: int) -> Array:
@@ -127,6 +132,13 @@ class Pulses:
     def nearest(self, points: Array, items: Array | slice = EVERY) -> Array:
         """The shorter leg of `R`."""
         return self._offsets(points, items)[1].min(1)
+
+    def off_beam(self, points: Array, items: Array | slice = EVERY) -> Array:
+        """`b` of `torchsar.beam` for `[n, count, 3]` points, as `[n, count, pulses]`."""
+        assert self.beam is not None
+        (offsets, lengths), beam = self._offsets(points, items), self.beam[items, None]
+        ahead = (offsets[:, 0] * beam[:, :, :3]).sum(2) / np.maximum(lengths[:, 0], 1e-30)
+        return ahead - beam[:, :, 3]
 
     def _offsets(self, points: Array, items: Array | slice) -> tuple[Array, Array]:
         antennas = np.ascontiguousarray(self.antennas.swapaxes(2, 3))
@@ -162,6 +174,22 @@ class Pixels:
             self.shape[::-1], frame, None if self.field is None else self.field.swapaxes(1, 2)
         )
 
+    def crop(self, rows: slice, columns: slice) -> Pixels:
+        frame = self.frame.copy()
+        if not self.free:
+            frame[:, 0] += rows.start * frame[:, 1] + columns.start * frame[:, 2]
+        shape = rows.stop - rows.start, columns.stop - columns.start
+        return Pixels(shape, frame, None if self.field is None else self.field[:, rows, columns])
+
+    def bounds(self) -> tuple[Array, Array]:
+        """`[items, 3]`: the least and the greatest of the coordinates that weight the frame."""
+        low, high = np.zeros((2, len(self.frame), 3))
+        high[:, :2] = np.array(self.shape) - 1
+        if self.field is not None:
+            given = slice(3 - self.field.shape[-1], 3)
+            low[:, given], high[:, given] = self.field.min((1, 2)), self.field.max((1, 2))
+        return low, high
+
     def points(self, i: Array, j: Array) -> Array:
         """`[items, len(i), 3]` positions."""
         coordinates = np.zeros((len(self.frame), len(i), 3))
@@ -184,3 +212,8 @@ class Pixels:
             return self.frame[:, :3]
         i, j = self.landmarks(9)
         return np.linalg.pinv(np.stack([np.ones(len(i)), i, j], -1)) @ self.points(i, j)
+
+    @cached_property
+    def plane(self) -> Array:
+        """`[items, 2, 3]`: orthonormal axes of the lattice."""
+        return np.linalg.qr(self.lattice[:, 1:].swapaxes(1, 2))[0].swapaxes(1, 2)

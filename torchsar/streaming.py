@@ -28,8 +28,7 @@ def runs(
     """The fewest equal runs of pulses that leave room for two runs, two images, and the work."""
     pulses, budget = samples[2], memory.device_budget(device)
     room = max((0.6 * budget - 2 * image_bytes) / 3, budget / 100)
-    count = min(math.ceil(math.prod(samples) * itemsize / room), pulses)
-    return [slice(k * pulses // count, (k + 1) * pulses // count) for k in range(count)]
+    return memory.slices(0, pulses, max(int(pulses * room / (math.prod(samples) * itemsize)), 1))
 
 
 def form(samples: Tensor, parts: list[slice], device: torch.device, run: Form) -> Tensor:

@@ -48,6 +48,7 @@ _SHAPES: dict[str, Callable[..., Array]] = {
 class Weights:
     pulses: Array | None  # [items, pulses]
     frequencies: Array
+    droop: float = 0.0  # of a moving beam's weight, from its middle to its edge
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +99,15 @@ class Window:
             return Weights(np.tile(self.given[0], (len(pulses.carrier), 1)), self.given[1])
         if self.name is None:
             return Weights(None, np.ones(pulses.count))
+        frequencies = self._sample(np.arange(pulses.count, dtype=float))
+        if pulses.beam is not None:
+            # Each pixel has its own aperture, so the window's azimuth half moves with the beam.
+            edge = _SHAPES[self.name](np.ones(1), np.zeros(1), *self.parameters)
+            return Weights(None, frequencies, 1 - float(edge[0]))
         gain = np.empty_like(pulses.carrier)
         along = self._sample(aperture.arc(pulses.antennas, pulses.order))
         np.put_along_axis(gain, pulses.order, along, 1)
-        return Weights(gain, self._sample(np.arange(pulses.count, dtype=float)))
+        return Weights(gain, frequencies)
 
     def _sample(self, distance: Array) -> Array:
         length = distance[..., -1:]

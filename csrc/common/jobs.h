@@ -107,10 +107,12 @@ struct Backproject : Canvas<T> {
   Signal<T> profiles;
   View<double, 2> reference;  // [nodes, pulses]
   View<double, 4> antennas;   // [items, legs, 3, pulses]
-  View<double, 3> band;       // [items, 2, pulses]: centre frequency and step
+  View<double, 3> band;       // [items, 2 or 8, pulses]: centre frequency and step, then any beam
   View<T, 3> kernel;          // [taps, cells, terms]
   double phase_error;         // rms radians that the range arithmetic may cost
   bool adjoint;
+
+  TORCHSAR_INLINE bool has_beam() const { return band.size[1] > 2; }
 };
 
 constexpr int kProbes = 3;  // pulses whose ranges give a pixel's apparent position

@@ -26,7 +26,7 @@ struct Imager {
       const int count = std::min<int64_t>(kSightPulses, end - first);
       sight.aim(job, block, first, count);
       for (int p = 0; p < count; ++p) {
-        sight.locate(block, p, located);
+        if (!sight.locate(job, block, first, p, located)) continue;
         // The block's bins are fetched a pulse early, where this pulse finds them.
         if (first + p + 1 < end)
           table.prefetch(&job.profiles(layer, block.node, first + p + 1), located);

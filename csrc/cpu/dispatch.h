@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "../common/block.h"
+#include "../common/beam.h"
 #include "../common/bump.h"
 
 // TORCHSAR_EMULATE builds the wide bodies from baseline instructions, so any machine can test them.

@@ -54,11 +54,30 @@ class Sight {
     }
   }
 
-  void locate(const Block<T>& block, int p, Located<T>& out) const {
+  // Returns false, and leaves `out` alone, if the pulse's beam misses the block.
+  bool locate(const Backproject<T>& job, const Block<T>& block, int64_t first, int p,
+              Located<T>& out) const {
+    Light<T> beam = {.even = true};
+    if (job.has_beam()) beam = light(job, block, block.item, first + p, range[0][p]);
+    if (beam.dark) return false;
     legs == 1 ? locate<1>(block, p, out) : locate<2>(block, p, out);
+    if (!beam.even) shade(block, p, beam, out);
+    return true;
   }
 
  private:
+  void shade(const Block<T>& block, int p, const Light<T> beam, Located<T>& out) const {
+    T w[4];
+    for (int k = 0; k < 4; ++k) w[k] = slope[0][k][p] / range[0][p];
+    const auto& d = block.narrow;
+#pragma omp simd
+    for (int n = 0; n < block.pixels; ++n) {
+      const T g = w[3] * d[3][n] + w[2] * d[2][n] + w[0] * d[0][n] + w[1] * d[1][n];
+      const T weight = beam.weight(d[0][n], d[1][n], d[2][n], g);
+      out.cosine[n] *= weight, out.sine[n] *= weight;
+    }
+  }
+
   // Adds the leg's range to `total`, the series' rms error in metres to `slack`, and the
   // parabola's to `bend`.
   void aim_leg(const Backproject<T>& job, const Block<T>& block, int64_t first, int count, int leg,

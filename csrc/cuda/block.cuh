@@ -2,6 +2,7 @@
 // One thread per pulse does the float64 work. Pixels use float64 only if the series cannot serve.
 #pragma once
 
+#include "../common/beam.h"
 #include "threads.cuh"
 
 namespace torchsar::cuda {
@@ -34,6 +35,7 @@ template <class T>
 struct Aim {
   Offset<T> slope[2];
   T phase, phase_rate, cell, cell_rate;
+  Light<T> beam;
   Leg legs[2];
   double wide_phase, wide_phase_rate, wide_cell, wide_cell_rate;
   int64_t first_bin;
@@ -104,14 +106,12 @@ struct Block : Placement, Extent {
   }
 
   __device__ Spot<T> locate(const Backproject<T>& job, const Aim<T>& aim, int n) const {
-    if (!aim.series) return locate_closely(job, aim, n);
     const Offset<T> d = offsets[n];
-    T metres = series(aim.slope[0], d);
-    if (job.antennas.size[1] == 2) metres += series(aim.slope[1], d);
-    const T x = aim.cell + aim.cell_rate * metres;
-    const Nearest<T> nearest(x);
-    return {nearest.integer(), x - nearest.value(),
-            device_phasor(aim.phase + aim.phase_rate * metres)};
+    Spot<T> spot = aim.series ? locate_by_series(job, aim, d) : locate_closely(job, aim, n);
+    if (job.has_beam() && !aim.beam.even)
+      spot.phasor = spot.phasor *
+                    aim.beam.weight(d.a, d.b, d.c, dot(aim.slope[0], d) * 2 * aim.slope[0].square);
+    return spot;
   }
 
   // The smallest terms come first, so that they round least.
@@ -187,6 +187,17 @@ struct Block : Placement, Extent {
     aim.cell = aim.wide_cell = (at.bin - first) * cells - 0.5;
     aim.cell_rate = aim.wide_cell_rate = at.bins_per_metre * cells;
     aim.series = at.wavenumber * slack + kQuickPhasorError <= job.phase_error;
+    if (job.has_beam()) aim.beam = light(job, *this, item, p, aim.legs[0].range);
+  }
+
+  __device__ Spot<T> locate_by_series(const Backproject<T>& job, const Aim<T>& aim,
+                                      const Offset<T>& d) const {
+    T metres = series(aim.slope[0], d);
+    if (job.antennas.size[1] == 2) metres += series(aim.slope[1], d);
+    const T x = aim.cell + aim.cell_rate * metres;
+    const Nearest<T> nearest(x);
+    return {nearest.integer(), x - nearest.value(),
+            device_phasor(aim.phase + aim.phase_rate * metres)};
   }
 
   __device__ Spot<T> locate_closely(const Backproject<T>& job, const Aim<T>& aim, int n) const {

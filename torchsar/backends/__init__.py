@@ -21,7 +21,7 @@ Kernel = Callable[..., None]
 _KERNELS = (
     "pad", "cut", "decimate", "backproject", "backproject_gradient", "rotate", "resample", "sample",
 )  # fmt: skip
-_LARGE = 1 << 24
+_LARGE, _PLAIN_BATCH = 1 << 24, 1 << 25
 
 
 @dataclass(frozen=True)
@@ -37,35 +37,43 @@ class Backend:
     rotate: Kernel
     resample: Kernel
     sample: Kernel
+    batch_bytes: Callable[[torch.device], int]  # how much signal one call should take
     half: bool = False  # whether `decimate` is faster with float16 weights
+    polar: bool = False  # whether polar format is known to be the faster last stage where it fits
+    huge_pages: bool = False
 
     @classmethod
-    def of(cls, name: str, source: Any, *, half: bool = False) -> Backend:
+    def of(
+        cls, name: str, source: Any, batch_bytes: Callable[[torch.device], int], **traits: Any
+    ) -> Backend:
         """From a module of functions, or a namespace of torch ops."""
-        kernels = {kernel: getattr(source, kernel) for kernel in _KERNELS}
-        return cls(name, half=half, **{n: getattr(k, "default", k) for n, k in kernels.items()})
-
-    def batch_bytes(self, device: torch.device) -> int:
-        """How much signal one call should take."""
-        if self.name == "cpp":
-            # This stays in cache. Asking torch also makes OpenMP obey it in a new thread.
-            return torch.get_num_threads() << 21
-        if device.type == "cuda" and self.name != "torch":
-            return min(memory.device_budget(device) // 48, 1 << 29)
-        return 1 << 25
+        found = {kernel: getattr(source, kernel) for kernel in _KERNELS}
+        kernels = {kernel: getattr(op, "default", op) for kernel, op in found.items()}
+        return cls(name, batch_bytes=batch_bytes, **kernels, **traits)
 
     def allocate(self, shape: tuple[int, ...], like: Tensor, *, zeros: bool) -> Tensor:
         """A new tensor with the dtype and device of `like`."""
         tensor = like.new_empty(shape)
-        if self.name == "cpp" and tensor.nbytes >= _LARGE:
+        if self.huge_pages and tensor.nbytes >= _LARGE:
             torch.ops.torchsar.use_huge_pages(tensor)
         return tensor.zero_() if zeros else tensor
+
+
+def cache_batch(device: torch.device) -> int:
+    # Asking torch also makes OpenMP obey it in a new thread.
+    return torch.get_num_threads() << 21
+
+
+def gpu_batch(device: torch.device) -> int:
+    return (
+        min(memory.device_budget(device) // 48, 1 << 29) if device.type == "cuda" else _PLAIN_BATCH
+    )
 
 
 def _cpp() -> Backend | str:
     if not native.load():
         return "was not built: reinstall torchsar from source with g++ on the PATH"
-    return Backend.of("cpp", torch.ops.torchsar)
+    return Backend.of("cpp", torch.ops.torchsar, cache_batch, polar=True, huge_pages=True)
 
 
 def _cuda() -> Backend | str:
@@ -73,7 +81,7 @@ def _cuda() -> Backend | str:
         return "needs an NVIDIA GPU, and torch sees none"
     if not native.load_cuda():
         return "was not built: reinstall torchsar from source with nvcc installed"
-    return Backend.of("cuda", torch.ops.torchsar)
+    return Backend.of("cuda", torch.ops.torchsar, gpu_batch)
 
 
 def _triton() -> Backend | str:
@@ -81,7 +89,9 @@ def _triton() -> Backend | str:
         return "needs the triton package, 3.6 or newer"
     if not (torch.cuda.is_available() or _kind("triton") == "cpu"):
         return "needs a GPU, and torch sees none"
-    return Backend.of("triton", importlib.import_module("torchsar.backends.triton"), half=True)
+    return Backend.of(
+        "triton", importlib.import_module("torchsar.backends.triton"), gpu_batch, half=True
+    )
 
 
 # Fastest first: the kind of device that each runs on, and what makes it or says why it cannot.
@@ -89,7 +99,7 @@ _TABLE: dict[str, tuple[str | None, Callable[[], Backend | str]]] = {
     "cpp": ("cpu", cache(_cpp)),
     "cuda": ("cuda", cache(_cuda)),
     "triton": ("cuda", cache(_triton)),
-    "torch": (None, cache(lambda: Backend.of("torch", plain))),
+    "torch": (None, cache(lambda: Backend.of("torch", plain, lambda _: _PLAIN_BATCH, polar=True))),
 }
 
 

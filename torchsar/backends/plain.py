@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchsar import beam
 from torchsar.geometry import LIGHT_SPEED
 
 _ELEMENTS = 1 << 21  # in the largest temporary
@@ -84,7 +85,10 @@ def decimate(
 
 
 def backproject(source: Tensor, target: Tensor, *tables_and_adjoint: Tensor) -> None:
-    """Add to each pixel its node's profiles, read at its range and turned by the carrier."""
+    """Add to each pixel its node's profiles, read at its range and turned by the carrier.
+
+    Rows of `band` past its first two describe a beam, which weights each pulse at each pixel.
+    """
     *tables, adjoint = tables_and_adjoint
     for read in _reads(
         target if adjoint else source, (source if adjoint else target).shape[2], *tables
@@ -233,12 +237,16 @@ def _reads(profiles: Tensor, rows: int, *tables: Tensor) -> Iterator[_Read]:
         for term in reversed(range(terms - 1)):
             weights = weights * fraction + kernel[..., term].T[cell % cells]
         bins = (cell[..., None] // cells + torch.arange(taps, device=device)) % period
+        looks, scale = offsets / lengths.clamp(min=1e-30), _phasor(delay * band[item, 0], profiles)
+        if band.shape[1] > 2:
+            off = (band[item, 2:5] * looks[:, 0]).sum(1) - band[item, 5]
+            scale *= beam.weight(off, band[item, 6], band[item, 7])
         yield _Read(
             node,
             (item, i, j),
             (node[:, None, None], torch.arange(pulses, device=device)[:, None], bins),
-            weights * _phasor(delay * band[item, 0], profiles)[..., None],
-            offsets / lengths.clamp(min=1e-30),
+            weights * scale[..., None],
+            looks,
         )
 
 

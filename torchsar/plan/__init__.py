@@ -1,106 +1,123 @@
-"""The planner: a geometry, a grid and a tolerance in, a `Plan` of stages out."""
+"""The planner: a geometry, a grid and a tolerance in, plans of stages out.
+
+Most requests get one plan. A wide aperture, a long strip under a moving beam, or a batch of unlike
+tracks is cut into parts that have one each.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+import math
+from dataclasses import replace
 
-import numpy as np
 import torch
 
-from torchsar.plan import decimation
-from torchsar.plan.budget import Budget
-from torchsar.plan.build import Builder
-from torchsar.plan.estimates import Estimates
-from torchsar.plan.search import Search
-from torchsar.plan.tiles import Tiling
-from torchsar.scene import Pixels, Pulses
-from torchsar.stages import Decimate, Plan
-from torchsar.windows import Weights
+from torchsar.plan import parts
+from torchsar.plan.request import Request
+from torchsar.plan.trees import Planner
+from torchsar.scene import Array
+from torchsar.stages import Algorithm, Decimate, Part, Schedule
 
-_TYPICAL_LEVELS = 5
-_LEAST_PULSES = 32
-# Seconds of exact backprojection that justify a search, which takes some tens of milliseconds.
-_WORTH_KEPT, _WORTH_ONCE = 2e-4, 0.06
-_RETRY_SECONDS = 0.015  # of exact backprojection, for each further search
+__all__ = ["Request", "schedule"]
+
+_WIDE = 0.9  # radians: a sweep of the look direction that polar format cannot take whole
+_NARROW = 0.1  # and one that is not worth cutting
+_PLANNING = 0.03  # seconds, for each sub-aperture
 
 
-@dataclass(frozen=True)
-class Request:
-    pulses: Pulses
-    pixels: Pixels
-    window: Weights
-    tolerance: float
-    dtype: torch.dtype
-    device: torch.device
-    half: bool = False  # whether decimation may use float16 operands
-
-    def select(self, run: slice) -> Request:
-        """The request for a run of the pulses, under the whole aperture's window."""
-        gain = None if self.window.pulses is None else self.window.pulses[:, run]
-        pulses = self.pulses.select(np.arange(len(self.pulses))[run])
-        return replace(self, pulses=pulses, window=replace(self.window, pulses=gain))
-
-    def item(self, index: int) -> Request:
-        """The request for one item of the batch: the first dimension of every table."""
-        parts = {}
-        for name in ("pulses", "pixels", "window"):
-            part = getattr(self, name)
-            tables = {field.name: getattr(part, field.name) for field in fields(part)}
-            rows = {n: t[index : index + 1] for n, t in tables.items() if getattr(t, "ndim", 0) > 1}
-            parts[name] = replace(part, **rows)
-        return replace(self, **parts)
-
-    def builder(self, *, follow_look: bool) -> Builder:
-        budget = Budget.of(self.tolerance, self.dtype, self.pulses, self.pixels)
-        tiling = Tiling(self.pixels, self.pulses, follow_look=follow_look)
-        estimates = Estimates(tiling, self.pulses, torch.finfo(self.dtype).eps, budget.phase)
-        return Builder(estimates, budget, self.window, self.dtype.to_real(), self.device, self.half)
+def schedule(request: Request, algorithm: Algorithm, kept: bool) -> Schedule:
+    """The cheapest plans found. Those that are `kept` repay a search over many calls."""
+    planner = Planner(algorithm, kept)
+    found = _parts(request, planner)
+    items = len(request.pixels.frame)
+    if items > 1 and algorithm != "exact" and _worth_separating(found, items, planner):
+        eager = Planner(algorithm, kept, always=True)
+        first = _parts(request.item(0), eager)
+        if 2 * items * _cost(first) <= _cost(found):
+            each = [first, *(_parts(request.item(index), eager) for index in range(1, items))]
+            found = None if any(one is None for one in each) else [
+                replace(part, items=slice(index, index + 1))
+                for index, one in enumerate(each)
+                for part in one or ()
+            ]  # fmt: skip
+    if found is None:
+        raise ValueError(_refusal(request, planner))
+    return Schedule((len(request.pulses), request.pulses.count), request.pixels.shape, tuple(found))
 
 
-def exact(request: Request) -> Plan:
-    """The plan with no levels, in closed form."""
-    return request.builder(follow_look=False).finish()
+def _worth_separating(found: list[Part] | None, items: int, planner: Planner) -> bool:
+    """Whether tracks too unlike to share their kept pulses may be holding the batch back."""
+    if found is None:
+        return True
+    decimates = any(isinstance(level, Decimate) for part in found for level in part.plan.levels)
+    return not decimates and _cost(found) >= items * (0.006 if planner.kept else 0.06)
 
 
-def factorized(request: Request, kept: bool) -> list[Plan]:
-    """The cheapest plan found for all the items, or one for each if they cannot share levels.
-
-    A plan that is `kept` repays a search over many calls. Otherwise a small job gets no search.
-    """
-    shared, items = (
-        _searched(request, _WORTH_KEPT if kept else _WORTH_ONCE),
-        len(request.pixels.frame),
-    )
-    decimates = any(isinstance(level, Decimate) for level in shared.levels)
-    if items == 1 or decimates or shared.cost < items * (_WORTH_ONCE / 10 if kept else _WORTH_ONCE):
-        return [shared]
-    first = _searched(request.item(0), 0)
-    if 2 * items * first.cost > shared.cost:
-        return [shared]
-    return [first, *(_searched(request.item(index), 0) for index in range(1, items))]
+def _parts(request: Request, planner: Planner) -> list[Part] | None:
+    if request.pulses.beam is None:
+        return _subapertures(request, planner)
+    found = []
+    for rows, columns, pulses in parts.patches(request.pulses, request.pixels):
+        plan = planner.plan(request.select(pulses).crop(rows, columns))
+        if plan is None:
+            return None
+        found.append(Part(plan, pulses=_index(pulses, request), rows=rows, columns=columns))
+    return found
 
 
-def _searched(request: Request, worth: float) -> Plan:
-    plain = exact(request)
-    if plain.cost < worth or len(request.pulses) < _LEAST_PULSES:
-        return plain
-    root = request.builder(follow_look=True)
-    share = root.budget.level(_TYPICAL_LEVELS)
-    if share < decimation.LEAST_BUDGET:
-        return plain
-    search = Search(root.estimates, share, root.budget.read(share * _TYPICAL_LEVELS**0.5))
-
-    # The search works from estimates. Where a level then misses its measured budget, it searches
-    # again, and leaves decimation to smaller tiles.
-    failed: list[tuple[int, int]] = []
-    while steps := search.best(0.9e9 * plain.cost, failed):
-        builder = root.restarted()
-        for index, step in enumerate(steps):
-            if not builder.add(step, len(steps) - index):
-                failed.append(step.counts)
+def _subapertures(request: Request, planner: Planner) -> list[Part] | None:
+    """One plan for the whole aperture, or one for each of a few stretches if that is cheaper."""
+    whole = planner.plan(request)
+    best, cost = None, math.inf if whole is None else whole.cost
+    if planner.algorithm != "exact" and (whole is None or cost > planner.worth):
+        sweep = parts.sweep(request.pulses, request.pixels)
+        count = max(2, math.ceil(sweep[-1] / _WIDE))
+        # Planning a part must not take longer than the first few calls could save.
+        while sweep[-1] / count > _NARROW and count * _PLANNING < cost * (
+            30 if planner.kept else 1
+        ):
+            stretches = parts.stretches(request.pulses, sweep, count)
+            middle = planner.plan(request.select(stretches[len(stretches) // 2]))
+            if middle is not None and count * middle.cost < 0.9 * cost:
+                best, cost = stretches, count * middle.cost
+            elif cost < math.inf:
                 break
-        else:
-            return min(builder.finish(), plain, key=lambda plan: plan.cost)
-        if len(failed) > min(8, plain.cost / _RETRY_SECONDS):
+            count *= 2
+    found = []
+    for pulses in best or ():
+        if (plan := planner.plan(request.select(pulses))) is None:
             break
-    return plain
+        found.append(Part(plan, pulses=_index(pulses, request)))
+    if best and len(found) == len(best) and (whole is None or _cost(found) < whole.cost):
+        return found
+    return None if whole is None else [Part(whole)]
+
+
+def _cost(found: list[Part] | None) -> float:
+    return math.inf if found is None else sum(part.plan.cost for part in found)
+
+
+def _index(pulses: Array, request: Request) -> slice | torch.Tensor:
+    """Sorted indices as a slice, which needs no copy, if they are adjacent."""
+    first, last = int(pulses[0]), int(pulses[-1])
+    if last - first == len(pulses) - 1:
+        return slice(first, last + 1)
+    return torch.from_numpy(pulses).to(request.device)
+
+
+def _refusal(request: Request, planner: Planner) -> str:
+    cure = "Use FactorizedBackprojection, which has no such limit"
+    if request.pulses.beam is not None:
+        return f"polar format cannot follow this geometry's moving beam. {cure}"
+    reachable = next(
+        (
+            f"It can reach {tolerance:g} ({20 * math.log10(tolerance):.0f} dB)"
+            for tolerance in (1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3)
+            if tolerance > request.tolerance
+            and _parts(replace(request, tolerance=tolerance), planner) is not None
+        ),
+        "It cannot even reach 0.3 (-10 dB)",
+    )
+    return (
+        f"polar format cannot meet a tolerance of {request.tolerance:g} on this geometry and grid. "
+        f"{reachable}. {cure}"
+    )

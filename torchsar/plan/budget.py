@@ -51,3 +51,9 @@ class Budget:
     def read(self, spent: float) -> float:
         """For the interpolator: all that is left."""
         return math.sqrt(max(self.total**2 - self.phase**2 - spent**2, 0))
+
+    def polar(self, spent: float) -> tuple[float, float]:
+        """In place of `phase` and `read`: for polar format's model, and for each of the four times
+        that it interpolates."""
+        left = math.sqrt(max(self.total**2 - spent**2, 0))
+        return 0.8 * left, 0.3 * left

@@ -50,3 +50,14 @@ def pair(terms: int, series: Number) -> Array:
 def block(bins: Number, taps: Number) -> Array:
     """One block and pulse, apart from its pixels: the sighting, and the table over `bins`."""
     return 55 + 0.33 * taps * np.minimum(bins + 3, 1024)
+
+
+def polar(pulses: Number, columns: Number, size: Number, taps: int) -> Array:
+    """One tile's resampling and transform. `size` is the transform's area."""
+    passes = 2 * pulses * columns * (0.9 + 0.26 * taps)
+    return passes + size * (3.0 + 0.25 * np.maximum(np.log2(size) - 17, 0) ** 2)
+
+
+def sample(taps: int) -> float:
+    """Reading one pixel from its tile's transform."""
+    return 8 + 0.1 * taps**2

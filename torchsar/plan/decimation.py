@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from torchsar import beam
 from torchsar.geometry import LIGHT_SPEED
 from torchsar.plan.costs import Number
 from torchsar.plan.tiles import Hulls
@@ -58,7 +59,14 @@ def kept_count(cycles: Number, taps: int, budget: float) -> Array:
 
 
 def design(
-    pulses: Pulses, arc: Array, power: Array, hulls: Hulls, taps: int, budget: float, extra: float
+    pulses: Pulses,
+    arc: Array,
+    power: Array,
+    hulls: Hulls,
+    taps: int,
+    budget: float,
+    extra: float,
+    droop: float,
 ) -> Filter | None:
     """A filter that meets the budget, or None if that takes nearly every pulse.
 
@@ -66,10 +74,13 @@ def design(
         pulses: in aperture order.
         arc: their positions along the aperture, from 0 to 1.
         power: their shares of the signal's energy.
-        extra: the cycles that the track's sway is expected to add.
+        extra: the cycles that the track's sway and the beam's edges are expected to add.
+        droop: of the beam's weight.
     """
     cycles, corners = _bandwidths(pulses, arc, hulls)
-    probes = _probe_histories(pulses, hulls, cycles, corners)
+    probes = _probe_histories(pulses, hulls, cycles, corners, droop)
+    if not (total := power @ (probes**2).sum(1)) > 0:
+        return None
     assumed, least = max(float(cycles.max()) + extra, 0.05), np.inf
     for attempt in range(12):
         kept = _choose_pulses(arc * assumed, *map(float, density(assumed, taps, budget)))
@@ -78,7 +89,7 @@ def design(
         width = min(len(kept), taps or MOST_DENSE)
         first, weights = _interpolation(arc * assumed, kept, width, budget)
         residual = _interpolate(probes[kept], first, weights) - probes
-        error = float(np.sqrt(power @ (residual**2).sum(1) / (residual.shape[1] / 2)))
+        error = float(np.sqrt(power @ (residual**2).sum(1) / total))
         if error <= budget:
             return Filter(kept, first, weights, error, float(np.sqrt(power @ (weights**2).sum(1))))
         if attempt >= 2 and error > 0.8 * least:
@@ -101,7 +112,9 @@ def _bandwidths(pulses: Pulses, arc: Array, hulls: Hulls) -> tuple[Array, Array]
     return 2 * np.abs(fastest).sum(1), np.where(fastest < 0, -1.0, 1.0)
 
 
-def _probe_histories(pulses: Pulses, hulls: Hulls, cycles: Array, corners: Array) -> Array:
+def _probe_histories(
+    pulses: Pulses, hulls: Hulls, cycles: Array, corners: Array, droop: float
+) -> Array:
     """`[pulses, 2 probes]`: the cosines and sines that the filter must interpolate.
 
     They come from the fastest tiles and from others. In each, one probe sits at the fastest corner
@@ -113,19 +126,23 @@ def _probe_histories(pulses: Pulses, hulls: Hulls, cycles: Array, corners: Array
     worst = np.union1d(
         ranked[: _PROBE_TILES // 2], ranked[np.unique(hulls.item[ranked], return_index=True)[1]]
     )
-    tiles = np.append(worst, rng.integers(len(cycles), size=_PROBE_TILES // 2))
+    others = _PROBE_TILES // 2 if pulses.beam is None else 2 * _PROBE_TILES
+    tiles = np.append(worst, rng.integers(len(cycles), size=others))
     item = hulls.item[tiles]
     places = rng.uniform(-1, 1, (len(tiles), _PROBES, hulls.edges.shape[1]))
     places[:, 0], places[:, 1] = corners[tiles], np.sign(places[:, 1])
     places[..., :2] = np.where(hulls.narrow, np.sign(places[..., :2]), places[..., :2])
-    ranges = pulses.ranges(hulls.center[tiles, None] + places @ hulls.edges[tiles], item)
-    ranges -= pulses.ranges(hulls.center[tiles], item)[:, None]
+    points = hulls.center[tiles, None] + places @ hulls.edges[tiles]
+    ranges = pulses.ranges(points, item) - pulses.ranges(hulls.center[tiles], item)[:, None]
 
     samples = rng.uniform(-0.5, 0.5, (len(tiles), _PROBES, 1)) * pulses.count
     samples[:, 0] = np.sign(pulses.carrier * pulses.step)[item, :1] * (pulses.count // 2)
     frequencies = pulses.carrier[item, None] + samples * pulses.step[item, None]
-    angles = (4 * np.pi / LIGHT_SPEED * frequencies * ranges).reshape(-1, len(pulses)).T
-    return np.hstack([np.cos(angles), np.sin(angles)])
+    angles = 4 * np.pi / LIGHT_SPEED * frequencies * ranges
+    waves = np.stack([np.cos(angles), np.sin(angles)])
+    if pulses.beam is not None:
+        waves *= beam.weight(pulses.off_beam(points, item), pulses.beam[item, 4:], droop)
+    return np.ascontiguousarray(waves.reshape(-1, len(pulses)).T)
 
 
 def _choose_pulses(position: Array, ratio: float, crowd: float) -> Array:

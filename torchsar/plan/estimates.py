@@ -12,11 +12,13 @@ from numpy.polynomial import chebyshev
 
 from torchsar import aperture
 from torchsar.geometry import LIGHT_SPEED
-from torchsar.plan import costs
+from torchsar.plan import costs, polar
 from torchsar.plan.costs import BLOCK_COLUMNS, Number
 from torchsar.plan.readout import Choice
-from torchsar.plan.tiles import Tiling
+from torchsar.plan.tiles import Hulls, Tiling
 from torchsar.scene import Array, Pulses
+
+LEAST_PULSES = 32  # that are worth decimating
 
 _BLOCK_ROWS = np.array([8, 12, 16, 24, 32, 48, 64])
 _TREND = 11  # the degree of the polynomial that counts as a smooth track
@@ -54,9 +56,52 @@ class Estimates:
 
     def sway(self, sizes: Array, budget: float) -> Array:
         """The cycles to add so that the rest of the track's sway and jitter meets the budget."""
+        if len(self.pulses) < LEAST_PULSES:
+            return np.full(sizes.shape[1], np.inf)
         cycles, tails = self._sway_spectrum
         left = (2 * np.pi) ** 2 * tails @ sizes**2 / 6
         return np.append(2 * cycles, np.inf)[(left > budget**2).sum(0)]
+
+    def beam(self, budget: float) -> float:
+        """The cycles to add for the edges of a moving beam, which pass over a pixel in a while."""
+        if self.pulses.beam is None:
+            return 0.0
+        some = self._marks()
+        pulses = self.pulses.select(self.pulses.order[0, some])
+        offsets = pulses.off_beam(self.landmarks[self._items], self._items)
+        rates = np.abs(np.diff(offsets)) / np.diff(self.arc[some])
+        passes = rates.max(initial=0) / (2 * self.pulses.beam[:, 4].min())
+        return float(passes * (0.75 * np.log(1 / budget) - 1.5))
+
+    def polar(self, sizes: Array) -> tuple[Array, Array, Array]:
+        """Polar format's model error, its cycles across the look, and how much the aperture's
+        curvature widens the band along it, as a share of that band."""
+        count, some = sizes.shape[1], self._marks(9)
+        pulses, directions = self.pulses.select(self.pulses.order[0, some]), self.tiling.directions
+        item, place = np.resize(self._items, 4), np.array([0, 2, 6, 8])
+        # Tiles of each size that lie in the grid's corners.
+        center = self.landmarks[item, place][:, None]
+        share = (
+            sizes[:2]
+            / self.tiling.sizes(*np.array([[self.tiling.height], [self.tiling.columns]]))[:2].clip(
+                1
+            )
+        ).min(0)
+        center = center + share.clip(0, 1)[:, None] * (self.landmarks[item, 4][:, None] - center)
+        edges = sizes.T[..., None] / 2 * directions[item, None]
+        hulls = Hulls(
+            item.repeat(count),
+            center.reshape(-1, 3),
+            edges.reshape(4 * count, -1, 3),
+            np.zeros(2, bool),
+        )
+        power = np.gradient(np.append(self.arc[some], self.arc[some][-1] + 1e-9))[:-1]
+        model = polar.fit(pulses, hulls, self.tiling.pixels.plane, self.arc[some], power)
+        width = polar.wavenumbers(pulses, hulls.item, model.looks)[1]
+        band = self.cells_per_metre * np.maximum(model.looks[:, 1].min(1), 1e-30)
+        figures = model.error, width[:, 0] * model.extent[:, 0], width[:, 1] / band - 1
+        error, cycles, widening = (figure.reshape(4, count).max(0) for figure in figures)
+        return error, cycles, widening.clip(0)
 
     def blocks(self, tiles: Number, rows: Array, columns: Array) -> tuple[Array, Array, Array]:
         """The last stage's blocks, the unpadded bins that each spans, and its pixels."""
@@ -83,6 +128,10 @@ class Estimates:
         length = aperture.arc_length(looks.reshape(-1, len(ordered)).T)
         return length / length[-1] if length[-1] > 0 else length
 
+    def _marks(self, count: int = 33) -> Array:
+        """Up to `count` places in the aperture's order, spread evenly along its arc."""
+        return np.unique(np.searchsorted(self.arc, np.linspace(0, self.arc[-1], count)))
+
     def _rates(self, pulses: Pulses, landmarks: slice = slice(None)) -> Array:
         """`[items, landmarks, edges, pulses]`: range per step along each of a tile's edges."""
         looks = pulses.looks(self.landmarks[self._items, landmarks], self._items)
@@ -94,7 +143,7 @@ class Estimates:
 
     @cached_property
     def _doppler_rates(self) -> Array:
-        some = np.unique(np.searchsorted(self.arc, np.linspace(0, self.arc[-1], 33)))
+        some = self._marks()
         rates = 2 * np.abs(np.diff(self._turns(some))) / np.diff(self.arc[some])
         return rates.swapaxes(2, 3).reshape(-1, rates.shape[2])
 

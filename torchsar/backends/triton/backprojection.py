@@ -19,7 +19,15 @@ from torchsar.backends.triton.common import (
     strided,
     take,
 )
-from torchsar.backends.triton.sight import AIMED, FIELDS, aim, by_series, closely, position
+from torchsar.backends.triton.sight import (
+    AIMED,
+    FIELDS,
+    aim,
+    beam_weight,
+    by_series,
+    closely,
+    position,
+)
 
 _MOST_PROGRAMS = 4096  # each has its own scratch memory
 _ROWS, _COLUMNS = tl.constexpr(16), tl.constexpr(16)
@@ -43,7 +51,7 @@ def backproject(source: Tensor, target: Tensor, *tables_and_adjoint: Any) -> Non
         kernel.new_empty(programs, AIMED.value, dtype=torch.int32),
         blocks, per_tile, nodes, pulses, period, image.shape[2], block_rows, phase_error,
         ADJOINT=adjoint, GIVEN=0 if field is None else field.shape[3], LEGS=antennas.shape[1],
-        TAPS=taps, CELLS=cells, TERMS=terms,
+        BEAM=band.shape[1] > 2, TAPS=taps, CELLS=cells, TERMS=terms,
         PULSES=_pulses_at_once(profiles), num_warps=8,
     )  # fmt: skip
 
@@ -122,11 +130,12 @@ def _visit(
     TERMS: tl.constexpr,
 ) -> Result:
     """Add the profiles' values to the pixels `re` and `im` or, in the adjoint, the other way."""
-    origin, cells, turns = spot
+    origin, cells, turns, gain = spot
     cell = tl.floor(cells)
     fraction, part = cells - cell - 0.5, cell.to(tl.int32) & (CELLS - 1)
     index = modulo(origin + (cell.to(tl.int32) >> (CELLS // 2)), period)  # of 1, 2 or 4 cells
     cos, sin = phasor(turns)
+    cos, sin = cos * gain, sin * gain
     if ADJOINT:
         value_re, value_im = multiply(re, im, cos, -sin)
     else:
@@ -176,6 +185,7 @@ def _backproject(
     ADJOINT: tl.constexpr,
     GIVEN: tl.constexpr,
     LEGS: tl.constexpr,
+    BEAM: tl.constexpr,
     TAPS: tl.constexpr,
     CELLS: tl.constexpr,
     TERMS: tl.constexpr,
@@ -252,11 +262,12 @@ def _backproject(
                         origin, cells, turns = closely(
                             point, pair, n, tables, pulse, period, LEGS, TAPS, CELLS, REAL
                         )
+                    gain = beam_weight(point, pair, n, tables, pulse, REAL) if BEAM else 1.0
                     row = profiles + layer * s[0] + node * s[1] + pulse * s[2]
                     re, im = _visit(
                         row,
                         used,
-                        (origin, cells, turns),
+                        (origin, cells, turns, gain),
                         re,
                         im,
                         kernel,

@@ -7,7 +7,7 @@ scratch memory. `by_series` reads them back for every pixel. `closely` is the fl
 import triton
 import triton.language as tl
 
-from torchsar.backends.triton.common import Result, modulo, wrap
+from torchsar.backends.triton.common import Result, modulo, phasor, wrap
 
 AIMED = tl.constexpr(128)  # pulses at a time
 FIELDS = tl.constexpr(12)  # per pulse: phase, its rate, cell, its rate, then four slopes per leg
@@ -133,3 +133,23 @@ def closely(
     whole = tl.floor(first_bin)
     origin = (whole - tl.floor(whole / period) * period).to(tl.int32)
     return origin, ((first_bin - whole) * CELLS).to(REAL), turns.to(REAL)
+
+
+@triton.jit
+def beam_weight(
+    point: tl.tuple,
+    antennas: tl.tensor,
+    n: tl.tuple,
+    tables: tl.tuple,
+    pulse: tl.tensor,
+    REAL: tl.constexpr,
+) -> Result:
+    """The formula of `torchsar.beam.weight`, from each pixel's own look."""
+    x, y, z, r = _from_antenna(antennas, n, 0, pulse, point)
+    at, row = tables[1] + pulse, tables[2]
+    ahead = x * tl.load(at + 2 * row) + y * tl.load(at + 3 * row) + z * tl.load(at + 4 * row)
+    off = (ahead / r - tl.load(at + 5 * row)).to(REAL)
+    s = tl.minimum(tl.maximum((1 - tl.abs(off)) / tl.load(at + 6 * row).to(REAL), -1), 1)
+    q, droop = s * s, tl.load(at + 7 * row).to(REAL)
+    fall = 128 + s * (315 + q * (-420 + q * (378 + q * (-180 + 35 * q))))
+    return fall * (2 - droop + droop * phasor(off / 2)[0]) / 512
