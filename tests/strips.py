@@ -111,6 +111,7 @@ class Radarsat:
     pulse_rate: float
     near_range: float
     speed = 7062.0
+    wavelength = C / 5.3e9
     doppler_centroid = -6900.0
     squint = math.asin(-0.027633)
     dwell = 705  # pulses that see a point

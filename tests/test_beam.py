@@ -175,11 +175,9 @@ def test_grid_fit_samples_the_beams_resolution_over_the_whole_strip():
 def test_a_beam_wider_than_the_pulse_rate_allows_warns_of_ghosts():
     scene = stripmap(1)
     wide = replace(scene, beam=replace(scene.beam, width=1.5 * scene.beam.width))
-    with pytest.warns(
-        torchsar.SamplingWarning, match=r"ghosts about (\S+) m along the track"
-    ) as caught:
+    with pytest.warns(torchsar.SamplingWarning, match="ghosts will appear") as caught:
         ExactBackprojection(wide.grid(), wide.geometry())
-    distance = float(str(caught[0].message).split("about ")[1].split()[0].replace(",", ""))
+    distance = float(str(caught[0].message).split("appear ")[1].split()[0])
     assert distance == pytest.approx(1.3 * scene.beam.width * 725e3, rel=0.05)
 
 

@@ -19,17 +19,30 @@ def check_ship(data, ship, chip, corner, spacing):
     assert chip.abs().max() > 20 * chip.abs().median()
 
 
-def backproject(data, ship, grid):
+def backproject(data, grid):
+    beam = torchsar.Beam.from_doppler(
+        data.doppler_centroid,
+        2 * data.speed * data.beamwidth / data.wavelength,
+        speed=data.speed,
+        wavelength=data.wavelength,
+    )
+    return torchsar.FactorizedBackprojection(grid, data.geometry.with_beam(beam))(data.samples)
+
+
+def sum_in_beam(data, ship, grid):
+    """With a sharp edge, as the Fourier-domain formers have."""
     pulses = data.pulses(ship)
-    former = torchsar.FactorizedBackprojection(grid, data.geometry.select(pulses))
-    return former(data.samples[pulses])
+    return torchsar.ExactBackprojection(grid, data.geometry.select(pulses))(data.samples[pulses])
 
 
 def test_radarsat_factorized_backprojection():
     data, spacing = radarsat(), np.array([4.0, 3.0])
+    grid = torchsar.Grid((1200, 900), spacing, center=data.position((1400, 3500)), axes=data.axes)
+    image, pixels = backproject(data, grid), grid.points()
     for ship in data.ships:
-        grid = torchsar.Grid((SIDE, SIDE), spacing, center=data.position(ship), axes=data.axes)
-        check_ship(data, ship, backproject(data, ship, grid), grid.points()[0, 0], spacing)
+        i, j = ((np.array(ship[::-1]) - (3500, 1400)) / spacing + (600, 450)).round().astype(int)
+        chip = slice(i - SIDE // 2, i + SIDE // 2), slice(j - SIDE // 2, j + SIDE // 2)
+        check_ship(data, ship, image[chip], pixels[chip][0, 0], spacing)
 
 
 @pytest.mark.parametrize("kind", [RangeMigration, ChirpScaling])
@@ -49,7 +62,7 @@ def test_radarsat_in_the_fourier_domain(kind):
         chip = slice(i - SIDE // 2, i + SIDE // 2), slice(j - SIDE // 2, j + SIDE // 2)
         check_ship(data, ship, image[chip], pixels[chip][0, 0], spacing)
         grid = torchsar.Grid((SIDE, SIDE), spacing, center=pixels[i, j], axes=data.axes)
-        assert decibels(image[chip], backproject(data, ship, grid)) < -25
+        assert decibels(image[chip], sum_in_beam(data, ship, grid)) < -25
 
 
 def test_radarsat_doppler_centroid():

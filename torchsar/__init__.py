@@ -1,6 +1,6 @@
 """Fast, accurate and differentiable synthetic aperture radar image formation for PyTorch."""
 
-from torchsar import io, simulate
+from torchsar import autofocus, io, quality, raw, simulate, stripmap
 from torchsar.beam import Beam
 from torchsar.checks import SamplingWarning
 from torchsar.display import show
@@ -10,19 +10,26 @@ from torchsar.memory import TooLargeError
 from torchsar.motion import bulk_motion_compensation
 from torchsar.nn import ExactBackprojection, FactorizedBackprojection, PolarFormat
 from torchsar.progress import progress_bar
+from torchsar.stripmap import ChirpScaling, RangeMigration
 
 __all__ = [
     "Beam",
+    "ChirpScaling",
     "ExactBackprojection",
     "FactorizedBackprojection",
     "Geometry",
     "Grid",
     "PolarFormat",
+    "RangeMigration",
     "SamplingWarning",
     "TooLargeError",
+    "autofocus",
     "bulk_motion_compensation",
     "io",
     "progress_bar",
+    "quality",
+    "raw",
     "show",
     "simulate",
+    "stripmap",
 ]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from torchsar import backends, checks, compiled, linear, report, tracing
+from torchsar import backends, checks, compiled, linear, report, tracing, verification
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.operators import Settings
@@ -96,6 +96,27 @@ class Former(nn.Module):
     ) -> Tensor:
         """The echo `[..., pulses, frequencies]` of a reflectivity map: the exact adjoint."""
         return self._run(image, geometry, grid, adjoint=True)
+
+    @tracing.eager
+    @torch.no_grad()
+    def check(
+        self,
+        samples: Tensor,
+        geometry: Geometry | None = None,
+        grid: Grid | None = None,
+        *,
+        pixels: int = 256,
+    ) -> verification.Report:
+        """Form the image, and measure its error against the float64 sum at some of its pixels.
+
+        The report also names NaN, aliasing and coarse pixels. It is true if the tolerance is met.
+        """
+        image, settings = self(samples, geometry, grid), self._settings
+        geometry, grid = geometry or self._geometry, grid or self._grid
+        assert geometry is not None
+        return verification.verify(
+            image, samples, geometry, grid, settings.window, settings.tolerance, pixels=pixels
+        )
 
     @tracing.eager
     def plan(self, dtype: torch.dtype = torch.complex64) -> Plan:

@@ -61,16 +61,18 @@ def _in_range(pulses: Pulses, ranges: Array, lit: Array | bool) -> float:
     return float(np.where(near >= 0, far, 2 * np.maximum(far, -near)).max() * (pulses.count > 1))
 
 
-def ghost_warning(bandwidth: float, distance: float) -> str | None:
-    """What to say of a beam whose Doppler band is this many times the pulse rate, if anything.
+def ghost_warning(share: float, near: float, far: float, spacing: float) -> str | None:
+    """What to say of a pulse rate that is this share of a beam's Doppler bandwidth, if anything.
 
-    `distance` is that along the track between two targets whose Doppler differs by the pulse rate.
+    `near` and `far` are the distances along track over which Doppler changes by the pulse rate.
     """
-    if bandwidth <= 1:
+    if share >= 0.999:
         return None
     return (
-        f"the beam's Doppler bandwidth is {bandwidth:.3g} times the pulse rate, so each target "
-        f"will have ghosts about {distance:,.4g} m along the track on either side. Narrow the beam"
+        f"the pulse rate is {share:.3g} of the Doppler bandwidth, so ghosts will appear "
+        f"{near:.4g} m before and after each target along track at the near range, and {far:.4g} m "
+        f"at the far range. Pulses are {spacing:.4g} m apart, and this beam needs "
+        f"{share * spacing:.4g} m or less"
     )
 
 
@@ -84,8 +86,9 @@ def _beam_ghosts(pulses: Pulses, points: Array) -> str | None:
     # The median passes over dropped pulses.
     steps = np.abs((np.diff(ordered.antennas, axis=2).mean(1) * axes).sum(-1)) * half
     turns = max(float(np.median(steps * 2 / LIGHT_SPEED * np.abs(ordered.carrier[:, 1:]))), 1e-30)
-    distance = pulses.nearest(points[:, points.shape[1] // 2]).min() / turns
-    return ghost_warning(2 * float(np.median(half)) * turns, distance)
+    distances = pulses.nearest(points).min(-1) / turns
+    share = 1 / (2 * float(np.median(half)) * turns)
+    return ghost_warning(share, distances.min(), distances.max(), float(np.median(steps)))
 
 
 def alias_warning(pulses: Pulses, pixels: Pixels) -> str | None:

@@ -14,7 +14,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchsar import checks, memory
+from torchsar import checks, memory, sampling
 from torchsar.geometry import Geometry
 from torchsar.raw.chirp import number, phasor
 from torchsar.stripmap.line import Line
@@ -62,14 +62,9 @@ def warn_of_ghosts(line: Line, squint: float, beamwidth: float, near: float, far
     """Warn if the pulse rate is below the Doppler bandwidth, for ranges from `near` to `far`."""
     period = line.wavelength / (2 * line.spacing)  # in the sine of the angle
     share = period / (2 * math.cos(squint) * math.sin(beamwidth / 2))
-    if share < 0.999:
-        apart = period / math.cos(squint) ** 2
-        checks.warn(
-            f"the pulse rate is {share:.3g} of the Doppler bandwidth, so ghosts will appear "
-            f"{apart * near:.4g} m before and after each target along track at the near range, "
-            f"and {apart * far:.4g} m at the far range. Pulses are {line.spacing:.4g} m apart, and "
-            f"this beam needs {share * line.spacing:.4g} m or less"
-        )
+    apart = period / math.cos(squint) ** 2
+    if message := sampling.ghost_warning(share, apart * near, apart * far, line.spacing):
+        checks.warn(message)
 
 
 def _squint(samples: Tensor, line: Line, guess: float | None) -> float:

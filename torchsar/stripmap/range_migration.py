@@ -15,8 +15,8 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.fft import fft, ifft
 
+from torchsar import backends
 from torchsar.bump import design
-from torchsar.resample import _route as resample
 from torchsar.stripmap.former import StripFormer
 
 _TAPS, _OCCUPANCY = 8, 0.76  # an error of -91 dB
@@ -64,7 +64,13 @@ class _Stolt:
         return self._resample(fft(profiles), spread=False).mul_(self.focus.conj())
 
     def _resample(self, signal: Tensor, spread: bool) -> Tensor:
-        return resample(signal, self.positions, self.kernel, self.cells, spread)
+        backend, (items, rows, _) = backends.choose("auto", signal.device), signal.shape
+        count = self.cells if spread else self.positions.shape[-1]
+        result = backend.allocate((items, 1, rows, count), signal, zeros=spread)
+        as_given = torch.arange(2).to(self.positions)[:, None].expand(1, 2, rows)
+        tables = self.positions[None], as_given, None, None, None, self.kernel
+        backend.resample(signal[:, None], result, *tables, spread)
+        return result[:, 0]
 
     def _halves(self) -> tuple[slice, slice]:
         """Where a transform puts the columns before the middle one, and the rest."""
