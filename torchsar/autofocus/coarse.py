@@ -15,7 +15,11 @@ from torch import Tensor
 from torchsar.signals import power, turn
 
 _NARROWEST = 5.0  # cells each side of a peak
-_SHRINK = 0.65
+_SHRINK = 0.55
+_SLOW = 12.0  # cycles across the aperture
+# A fast phase can merge a row of like scatterers into one, which is sharper and wrong. So it must
+# raise the lines' sharpness by this factor, where a slow one need only raise it.
+_CLEAR_GAIN = 3.0
 _SPECKLE_CONTRAST = 3.0  # 2 on average, and more in a line that was picked for its peak
 
 
@@ -33,10 +37,12 @@ def search(histories: Tensor, along: Tensor, live: Tensor, widest: float) -> tup
     """
     lines = _Lines(histories, along, torch.zeros_like(along))
     if widest >= along.shape[1] / 4:
-        lines.attempt(_unwindowed(histories, live), margin=1.5)
+        lines.attempt(_unwindowed(histories, live), margin=_CLEAR_GAIN)
     width = min(widest, along.shape[1] / 2)
     while True:
-        lines.attempt(lines.estimate(width))
+        lines.attempt(lines.estimate(width, _SLOW))
+        if width > 2 * _SLOW:
+            lines.attempt(lines.estimate(width, math.inf), margin=_CLEAR_GAIN)
         if width <= _NARROWEST:
             lines.centre(2 * width)
             return lines.phase, lines.peaks[..., 0] / lines.bins_per_cell
@@ -87,12 +93,17 @@ class _Lines:
         self.peaks += self._around(self.power, offsets).max(-1, keepdim=True)[1] - reach
         return offsets
 
-    def estimate(self, width: float) -> Tensor:
+    def estimate(self, width: float, cycles: float) -> Tensor:
+        """The phase that windows of `width` cells share, smoothed to about `cycles`."""
         offsets = self.centre(width)
         size = next_fast_len(min(2 * len(offsets), self.length), real=True)
         smooth = torch.fft.ifft(self._around(self.spectra, offsets), size)
         # The window starts at its lowest bin, which turns every step by the same angle.
         steps = (smooth[..., 1:] * smooth[..., :-1].conj()).sum(1)
+        if width > cycles:
+            rates = torch.fft.fftfreq(size, self.bins_per_cell / size, device=steps.device)
+            low_pass = (-((rates / cycles) ** 2)).exp()
+            steps = torch.fft.ifft(torch.fft.fft(steps, size) * low_pass)[:, :-1]
         steps = (
             steps * complex(turn(torch.tensor(-math.tau * (len(offsets) // 2) / size)))
         ).angle()

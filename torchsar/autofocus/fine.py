@@ -27,6 +27,9 @@ class Refiner:
     def __init__(self, along: Tensor, live: Tensor) -> None:
         self.along, self.live, self.held = along, live, latest(live)
         self.count = live.sum(1).clamp(min=1)[:, None]
+        self.gaps = along.gather(1, self.held).diff()
+        between = self.gaps.where(self.gaps > 0, math.nan)
+        self.usual = between.nanmedian(1, keepdim=True)[0].nan_to_num(1.0)  # between pulses
         self.modes = modes(along, live, min(_MOST_MODES, max(2, along.shape[1] // 2)))
         self.line = (along - (along * live).sum(1, keepdim=True) / self.count) * live
         self.slope = self.line / (self.line.square().sum(1, keepdim=True) + 1e-30)
@@ -72,20 +75,20 @@ class Refiner:
         strong = _local(weights.square() / self.count, 1) > (least / 2) ** 2
         band = 1.25 * (index * strong).amax(1, keepdim=True) + 8  # with room for their tail
         smooth = self._curve(weights * (index <= band)).gather(1, self.held)
-        return smooth.where(self.rms(phase - smooth)[:, None] < least, phase)
+        faint = self.rms(phase - smooth)[:, None] < least
+        return smooth.where(faint & (band < index[-1]), phase)
 
     def rms(self, phase: Tensor) -> Tensor:
         return (phase * self.live).norm(dim=1) / self.count[:, 0].sqrt()
 
     def unwrapped(self, phase: Tensor) -> Tensor:
         """The phase with whole turns added, so that each step is the one its neighbours suggest."""
-        steps, gaps = (part.gather(1, self.held).diff() for part in (phase, self.along))
-        usual = gaps.where(gaps > 0, math.nan).nanmedian(1, keepdim=True)[0].nan_to_num(1.0)
-        nearby = turn(steps) * ((gaps / usual - 1).abs() < 0.5)
+        steps, gaps = phase.gather(1, self.held).diff(), self.gaps / self.usual
+        nearby = turn(steps) * ((gaps - 1).abs() < 0.5)
         mean = torch.complex(*(_local(part, 4) for part in (nearby.real, nearby.imag)))
-        local = (gaps < 8 * usual) & (mean.abs() > 0.3)
+        local = (gaps < 8) & (mean.abs() > 0.3)
         slope = mean.angle().where(local, nearby.sum(1, keepdim=True).angle())
-        slips = ((steps - slope * gaps / usual) / math.tau).round().cumsum(1)
+        slips = ((steps - slope * gaps) / math.tau).round().cumsum(1)
         return phase.gather(1, self.held) - math.tau * torch.nn.functional.pad(slips, (1, 0))
 
     def _curve(self, weights: Tensor) -> Tensor:
@@ -102,16 +105,16 @@ def _filtered(parts: Tensor, own: Tensor, trust: Tensor) -> Tensor:
     square = power if parts.is_complex() else torch.square
     real, imaginary = parts.chunk(2, -1)
 
-    def mean(clutter: Tensor) -> tuple[Tensor, Tensor]:
-        weights = trust / (clutter + 1e-8)
-        total = weights.sum(-1) + 1e-30
-        return (weights * imaginary).sum(-1) / total, total
+    def mean(values: Tensor, weights: Tensor) -> Tensor:
+        return torch.linalg.vecdot(weights.to(values.dtype), values) / (weights.sum(-1) + 1e-30)
 
-    clutter = square(real)
-    first = mean(_local(clutter, 6))[0]
-    change, precision = mean(_local(clutter + square(imaginary - first[..., None]), 4) / 2)
-    whole = own + change
-    signal_to_noise = _local(square(whole) * precision, 3)
+    clutter = _local(square(real), 4) + 1e-8
+    spread = square(imaginary - mean(imaginary, trust / clutter)[..., None])
+    weights = 2 * trust / (clutter + _local(spread, 4))
+    # Lines through a row of like scatterers share their clutter, so it does not average out.
+    noise = torch.maximum(1 / weights.sum(-1), _local(square(mean(real, weights)), 3))
+    whole = own + mean(imaginary, weights)
+    signal_to_noise = _local(square(whole), 3) / noise
     return whole * (1 - (2 / signal_to_noise).square()).clamp(min=0)
 
 

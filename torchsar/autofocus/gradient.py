@@ -35,7 +35,7 @@ def phase_gradient(
 
     Remove it with `remove_phase`, which multiplies by `exp(-j phase)`. It has no mean and no term
     that would only shift the image. Where it would not sharpen the image, it is zero. It usually
-    takes three images, and never more than five.
+    takes two images, and never more than five.
 
     Args:
         former: its grid may have any orientation, and may be a small part of the scene.
@@ -61,7 +61,7 @@ def phase_gradient(
     aperture = Aperture(job)
     refiner = Refiner(aperture.along, aperture.live)
     pixels = math.prod(job.grid.shape)
-    count = min(max(pixels // (8 * best.shape[1]), 64), 512)
+    count = min(max(pixels // (8 * best.shape[1]), 64), 512, max(math.isqrt(pixels) // 2, 16))
     scale = 1 / (job.strength.double().sum(1) * math.sqrt(samples.shape[-1])).clamp(min=1e-30)
 
     def survey(phase: Tensor | None) -> tuple[tuple[Tensor, Tensor], Tensor, Tensor]:
@@ -72,25 +72,30 @@ def phase_gradient(
         chance = 2 * brightness.mean((1, 2)).double().square() * math.sqrt(pixels)
         return candidates(job, brightness, 4 * count), sharpness, chance
 
-    bright, first, chance = survey(None)
-    phase, record, done = best, first, torch.zeros_like(first, dtype=torch.bool)
+    bright, sharpness, chance = survey(None)
+    phase, bar, done = best, sharpness + 6 * chance, torch.zeros_like(chance, dtype=torch.bool)
     for index in range(_MOST_ROUNDS):
+        # Rounds come in pairs: one finds the error, and the next polishes it on sharp scatterers.
         blurred = index % 2 == 0
         scatterers = Scatterers(aperture, *bright, count, blurred=blurred)
         if index == 0:
             jury = scatterers.histories(phase)
-            verdict = coarse.focus(jury, aperture.along, phase)
+            votes = coarse.focus(jury, aperture.along, phase)
         before = phase
         phase = refiner.without_ripple(_estimate(scatterers, refiner, phase, blurred), ripple)
-        bright, sharpness, _ = survey(phase)
-        # Near the answer, the later estimate is the better one even if clutter makes it look worse.
-        keep = (sharpness > first + 6 * chance) & (sharpness > 0.97 * record) & ~done
-        keep &= coarse.focus(jury, aperture.along, phase) > verdict
-        best, record = phase.where(keep[:, None], best), sharpness.where(keep, record)
-        if not blurred:
-            done |= refiner.rms(phase - before) < _SETTLED
-            if done.all():
-                break
+        # A polish too small to need another image is judged by the last one.
+        settled = (refiner.rms(phase - before) < _SETTLED) & (not blurred)
+        if not (last := bool((done | settled).all())):
+            bright, measured, _ = survey(phase)
+            sharpness = sharpness.where(settled, measured)
+        keep = (sharpness >= bar) & (coarse.focus(jury, aperture.along, phase) > votes) & ~done
+        best, bar, done = (
+            phase.where(keep[:, None], best),
+            sharpness.where(keep, bar),
+            done | settled,
+        )
+        if last:
+            break
     return job.unflat(aperture.stored(best)).to(job.strength.dtype)
 
 
@@ -104,14 +109,13 @@ def suits_phase_gradient(job: Job) -> bool:
 
 def _estimate(scatterers: Scatterers, refiner: Refiner, phase: Tensor, blurred: bool) -> Tensor:
     """One round on one choice of scatterers. Phases are sorted along the aperture."""
-    widest = math.inf if blurred else 8.0
+    widest = 0.49 / refiner.usual.min().item() if blurred else 8.0  # short of a scatterer's aliases
     update, peaks = coarse.search(scatterers.histories(phase), refiner.along, refiner.live, widest)
     phase = refiner.unwrapped(phase + update)
     tilt = refiner.tilt(phase)
     phase = phase - math.tau * tilt * refiner.line
-    scatterers.move(in_doppler=-(peaks + tilt))
-    for _ in range(2):
-        doppler = refiner.doppler(scatterers.histories(phase))
-        scatterers.move(in_range=scatterers.range_errors(), in_doppler=-doppler)
+    scatterers.shift(peaks + tilt)
+    for _ in range(1 if blurred else 2):
+        scatterers.centre(phase, refiner.doppler)
         phase = refiner.refine(scatterers.histories(phase), phase)
     return phase

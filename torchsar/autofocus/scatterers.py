@@ -8,6 +8,7 @@ the grid's orientation, the range or the second antenna.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import torch
 from scipy.fft import next_fast_len
@@ -29,6 +30,7 @@ class Aperture:
         order: `[items, pulses]`, the stored pulse at each sorted place.
         along: `[items, pulses]`, from -1/2 to 1/2. A phase that is linear in it shifts the image.
         live: `[items, pulses]`, false for blank pulses.
+        gains: `[items, pulses]` in stored order, which level the pulses' power.
     """
 
     def __init__(self, job: Job) -> None:
@@ -41,6 +43,7 @@ class Aperture:
         across, self.order = across.sort(stable=True)
         self.along = (across - across[:, :1]) / (across[:, -1:] - across[:, :1] + 1e-300) - 0.5
         self.live = self.sorted(job.live)
+        self.gains = self.stored(_levelling(self.sorted(job.strength), self.live))
 
         antennas, band, reference = pulse_tensors(job.geometry)
         stored = job.flat(antennas, 3) - self.middle[:, None]  # so that squares lose no digits
@@ -80,6 +83,15 @@ class Aperture:
         return points[:, :, None] * sums[..., 3:] - sums[..., :3]
 
 
+def _levelling(strength: Tensor, live: Tensor) -> Tensor:
+    """Gains that undo a taper and tame interference. Quick beats of the scene itself stay."""
+    squares = torch.stack([strength.double().square(), live.double()], 1)
+    reach = max(strength.shape[1] // 16, 4)
+    total, count = torch.nn.functional.avg_pool1d(squares, 2 * reach + 1, 1, reach).unbind(1)
+    level = torch.maximum((total / count).sqrt(), strength / 3)
+    return torch.where(live, 1 / level, 0).to(strength.dtype)
+
+
 def candidates(job: Job, brightness: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The positions and powers of up to `count` bright pixels, brightest first and well spread."""
     block = [min(size, max(4, size // _BLOCKS)) for size in brightness.shape[1:]]
@@ -110,27 +122,30 @@ class Scatterers:
         self._metres = torch.linalg.pinv(in_plane, rtol=1e-6).mT @ aperture.plane[:, None]
         self._early, self._envelope, self._late = _envelopes(aperture, self.points)
 
-    def move(self, *, in_range: Tensor | None = None, in_doppler: Tensor) -> None:
-        """Move each point within the grid's plane by `[items, count]` cells."""
-        self.points = self.points + in_doppler[..., None] * self._metres[:, :, 1]
-        if in_range is not None:
-            self.points += in_range[..., None] * self._metres[:, :, 0]
+    def shift(self, peaks: Tensor) -> None:
+        """Move the points, within the grid's plane, to peaks at `[items, count]` Doppler cells."""
+        self.points = self.points - peaks[..., None] * self._metres[:, :, 1]
 
     def histories(self, phase: Tensor) -> Tensor:
         """`[items, pulses, count]`, with a sorted `[items, pulses]` phase error removed."""
-        turns = self.aperture.offsets(self.points).mul_(self.aperture.rate)
-        turns = turns.sub_(phase[..., None] / math.tau).frac_().float()
-        self._carrier = turn(turns.mul_(math.tau))
-        return self._envelope * self._carrier
+        return self._envelope * self._carrier(phase)
 
-    def range_errors(self) -> Tensor:
-        """How many cells each peak lies beyond its point, as of the latest `histories`.
+    def centre(self, phase: Tensor, doppler: Callable[[Tensor], Tensor]) -> None:
+        """Move each point onto its peak, given a measure of histories' Doppler in cells.
 
-        Over a wide angle, a fraction of a cell looks like a quadratic phase error. The phase
-        cannot tell them apart, but the envelope can: this ratio is exact for a sinc.
+        Over a wide angle, a fraction of a range cell looks like a quadratic phase error. The phase
+        cannot tell them apart, but the envelope can: the ratio below is exact for a sinc.
         """
-        early, late = ((part * self._carrier).sum(1).abs() for part in (self._early, self._late))
-        return (late - early) / (late + early + 1e-30) / 2
+        carrier = self._carrier(phase)
+        early, late = ((part * carrier).sum(1).abs() for part in (self._early, self._late))
+        outwards = self.aperture.step_rate[:, 0].sign()  # a falling band reverses the profile
+        in_range = outwards * (late - early) / (late + early + 1e-30) / 2
+        self.points = self.points + in_range[..., None] * self._metres[:, :, 0]
+        self.shift(doppler(self._envelope * carrier))
+
+    def _carrier(self, phase: Tensor) -> Tensor:
+        turns = self.aperture.offsets(self.points).mul_(self.aperture.rate)
+        return turn(turns.sub_(phase[..., None] / math.tau).frac_().float().mul_(math.tau))
 
 
 def _distinct(points: Tensor, heights: Tensor, cells: Tensor, blurred: bool) -> Tensor:
@@ -145,8 +160,7 @@ def _distinct(points: Tensor, heights: Tensor, cells: Tensor, blurred: bool) -> 
 def _envelopes(aperture: Aperture, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each pulse's range profile half a cell before each point, at it, and half a cell after.
 
-    Profiles are at baseband, where interpolating them errs in amplitude and not in phase. Every
-    pulse is scaled to the same power, so that none outvotes the rest.
+    Profiles are at baseband, where interpolating them errs in amplitude and not in phase.
     """
     job, count = aperture.job, aperture.job.geometry.num_frequencies
     length, half = next_fast_len(2 * count), count // 2
@@ -156,7 +170,7 @@ def _envelopes(aperture: Aperture, points: Tensor) -> tuple[Tensor, Tensor, Tens
     )
     floor = places.floor()
     t, below = places.sub_(floor).float().flatten(0, 1), floor.long().flatten(0, 1) % length
-    gains = torch.where(job.live, 1 / job.strength, 0).flatten()[:, None]
+    gains = aperture.gains.flatten()[:, None]
 
     rows = job.flat(job.samples, 2).flatten(0, 1)
     run = min(len(rows), max(1, _ELEMENTS // length))
@@ -176,13 +190,9 @@ def _envelopes(aperture: Aperture, points: Tensor) -> tuple[Tensor, Tensor, Tens
     early, middle, late = torch.lerp(taps[:3], taps[1:], t.to(taps.dtype))
     bend = taps[0] - taps[1] - taps[2] + taps[3]
     envelope = middle.addcmul_(bend, 0.3 * t * (t - 1))
-    index = (aperture.order + len(aperture.order[0]) * _items(aperture.order)).flatten()
+    firsts = torch.arange(0, len(rows), places.shape[1], device=rows.device)[:, None]
+    index = (firsts + aperture.order).flatten()
     early, envelope, late = (
         part.index_select(0, index).view(places.shape) for part in (early, envelope, late)
     )
-    falling = aperture.step_rate < 0  # then the profile runs towards the radar
-    return early.where(~falling, late), envelope, late.where(~falling, early)
-
-
-def _items(tensor: Tensor) -> Tensor:
-    return torch.arange(len(tensor), device=tensor.device)[:, None]
+    return early, envelope, late

@@ -19,7 +19,8 @@ class PeakImage(AxesImage):
     """
 
     def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
-        values, box = np.ma.asarray(self.get_array()), self.get_window_extent(renderer)
+        values, box = self.get_array(), self.get_window_extent(renderer)
+        assert values is not None
         dots = np.maximum(np.abs([box.height, box.width]) * magnification, 1)
         size = [math.ceil(pixels) for pixels in values.shape / dots]
         if unsampled or max(size) == 1:
