@@ -3,12 +3,14 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from matplotlib import pyplot
 from test_gotcha import write
+from test_imaging import brightest, umbra
 
 import torchsar
 from torchsar.cli import main
@@ -122,3 +124,76 @@ def test_show_takes_arrays_and_blank_images_and_refuses_batches():
     pyplot.close("all")
     with pytest.raises(ValueError, match="pick one from a batch"):
         torchsar.show(torch.ones(2, 3, 4))
+
+
+@pytest.fixture
+def vendor_file(tmp_path, monkeypatch):
+    """The latitude, longitude and height of the target in "scène 1.CPHD", in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    return umbra(tmp_path / "scène 1.CPHD")[1]
+
+
+def test_a_vendors_file_becomes_each_format(vendor_file, capsys):
+    for output in ("a b.NITF", "é.Tif", "a.png", "a.npy"):
+        assert main(["form", "scène 1.CPHD", "-o", output]) == 0
+    assert capsys.readouterr().err == ""
+    stored = torchsar.io.read_sicd("a b.NITF")
+    assert stored.to_pixel(*vendor_file) == pytest.approx(brightest(stored), abs=0.05)
+    assert np.load("a.npy").shape == stored.shape[::-1]
+
+    assert main(["info", "scène 1.CPHD", "a b.NITF"]) == 0
+    told = capsys.readouterr().out
+    for fact in ("CPHD 1.1.0", "'Primary' (H:H)", "160 vectors of 200", "Umbra-09, spotlight",
+                 "9.319 to 10.28 GHz", "latitude -14.276301", "a b.NITF: SICD"):  # fmt: skip
+        assert fact in told
+
+
+def test_the_options_reach_the_reader_and_the_grid(vendor_file, capsys):
+    center = ["--center", *map(str, vendor_file[:2]), "--height", str(vendor_file[2])]
+    reading = [
+        "--pulses",
+        "40",
+        "120",
+        "--band",
+        "9.5e9",
+        "1e10",
+        "--channel",
+        "HH",
+        "--sign",
+        "-1",
+    ]
+    pixels = ["--extent", "4", "6", "--spacing", "0.2", "--window", "none", "--plane", "slant"]
+    assert main(["form", "scène 1.CPHD", "-o", "a.npy", *center, *reading, *pixels]) == 0
+    assert np.load("a.npy").shape == (20, 30)
+    assert np.load("a.npy")[10, 15] == pytest.approx(80 * 103, rel=1e-3)
+    assert main(["form", "scène 1.CPHD", "-o", "a.npy", "--quick-look", "40"]) == 0
+    assert max(np.load("a.npy").shape) == 40
+    assert main(["form", "scène 1.CPHD", "-o", "a.tif", "--complex", "--autofocus"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["form", "cut.cphd"], "cut.cphd: it is truncated"),
+        (["info", "cut.cphd"], "cut.cphd: it is truncated"),
+        (["info", "old.nitf"], "old.nitf: it is not a CPHD file"),
+        (["form", "scène 1.CPHD", "--channel", "VV"], "1.CPHD: it has no channel 'VV'"),
+        (["form", "scène 1.CPHD", "--center", "48", "11"], "1.CPHD: the centre (48.0"),
+        (["form", "scène 1.CPHD", "--like", "cut.cphd"], "error: cut.cphd: it is not a SICD"),
+        (["form", "scène 1.CPHD", "--like", "old.nitf"], "old.nitf is an input"),
+        (["form", "scène 1.CPHD", "--dem", "a.tif"], "SICD holds only flat grids"),
+        (["form", "scène 1.CPHD", "--height", "5"], "give both"),
+        (["form", "scène 1.CPHD", "--complex"], "--complex is for a .tif"),
+        (["form", "scène 1.CPHD", "cut.cphd"], "one CPHD file at a time"),
+        (["form", "a.mat"], "no place on the Earth"),
+    ],
+)
+def test_bad_vendor_input_is_one_line_and_loses_nothing(arguments, message, vendor_file, capsys):
+    Path("cut.cphd").write_bytes(Path("scène 1.CPHD").read_bytes()[:-9])
+    Path("old.nitf").write_text("precious")
+    before = set(Path().iterdir()) | {write(Path("a.mat"))}
+    assert main(arguments + ["-o", "old.nitf"] * (arguments[0] == "form")) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert Path("old.nitf").read_text() == "precious"
+    assert set(Path().iterdir()) == before

@@ -1,13 +1,24 @@
-"""What a reader returns."""
+"""What a reader of phase history returns."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
+import numpy as np
 from torch import Tensor
 
+from torchsar import aperture, checks
 from torchsar.checks import Values
 from torchsar.geometry import Geometry
+from torchsar.io.acquisition import Acquisition, Labels
+from torchsar.io.frame import Frame
+from torchsar.io.looks import pulses_of
+from torchsar.scene import Array
+from torchsar.windows import Window, WindowSpec
+
+_SPACE = 100e3  # metres of altitude
+_ORBITAL_SPEED, _AIRCRAFT_SPEED = 7600.0, 100.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -16,11 +27,89 @@ class Collection:
 
     samples: Tensor  # [pulses, frequencies]
     geometry: Geometry
+    acquisition: Acquisition | None = None
+    ungated: Geometry | None = None  # as collected, if a gate has since widened the band
+
+    @property
+    def frame(self) -> Frame | None:
+        """The tie to WGS 84, if the collection has one."""
+        return None if self.acquisition is None else self.acquisition.frame
+
+    @property
+    def times(self) -> Array | None:
+        return None if self.acquisition is None else self.acquisition.times
+
+    def __len__(self) -> int:
+        return self.geometry.num_pulses
 
     def __getitem__(self, pulses: slice | Values) -> Collection:
+        kept = self.geometry._indices(pulses)
         return Collection(
-            self.samples[self.geometry._indices(pulses)], self.geometry.select(pulses)
+            self.samples[kept],
+            self.geometry.select(kept),
+            self.acquisition and self.acquisition.select(kept.numpy()),
+            self.ungated and self.ungated.select(kept),
         )
 
+    def subband(self, low: float, high: float) -> Collection:
+        """The columns that lie between two frequencies, in Hz."""
+        columns, geometry = _narrowed(self.geometry, low, high)
+        ungated = self.ungated and _narrowed(self.ungated, low, high)[1]
+        return Collection(self.samples[:, columns], geometry, self.acquisition, ungated)
+
+    def window(self, window: WindowSpec) -> WindowSpec:
+        """A former's `window` argument that spans the collected band, and not a gate's guards."""
+        if self.ungated is None or window is None:
+            return window
+        before, after = pulses_of(self.ungated), pulses_of(self.geometry)
+        (shape := Window.parse(window)).check(len(before), before.count)
+        weights = shape.weights(before)
+        assert weights.pulses is not None
+        shift = np.median((after.carrier - before.carrier) / before.step) + before.count // 2
+        columns = (np.arange(after.count) - after.count // 2) * np.median(after.step / before.step)
+        across = np.interp(columns + shift, np.arange(before.count), weights.frequencies)
+        return weights.pulses[0], across
+
+    def located(
+        self,
+        latitude: float,
+        longitude: float,
+        height: float = 0.0,
+        *,
+        times: Values | None = None,
+        labels: Labels | None = None,
+    ) -> Collection:
+        """This collection with its origin on the Earth, x east and y north, as the writers need.
+
+        Args:
+            times: `[pulses]` seconds. By default the platform flies at 100 m/s, or 7.6 km/s from
+                100 km up.
+        """
+        if times is None:
+            ends = pulses_of(self.geometry).antennas[0]
+            speed = _ORBITAL_SPEED if ends[..., 2].max() > _SPACE else _AIRCRAFT_SPEED
+            times = 1 + aperture.arc_length(ends).max(0) / speed
+        seconds = checks.real(times, "times").numpy(force=True)
+        if seconds.shape != (len(self),):
+            raise ValueError(f"times must have shape [{len(self)}], not {list(seconds.shape)}")
+        frame, points = Frame.at(latitude, longitude, height), np.zeros((len(self), 3))
+        return replace(self, acquisition=Acquisition(frame, seconds, points, labels or Labels()))
+
     def __repr__(self) -> str:
-        return f"Collection({self.geometry}, {self.samples.dtype})"
+        lines = [f"Collection({self.geometry}, {self.samples.dtype})"]
+        if self.acquisition is not None:
+            lines += self.acquisition.describe(self.geometry)
+        if self.ungated is not None:
+            lines.append(f"gated from {self.ungated.num_frequencies} frequencies")
+        return "\n  ".join(lines)
+
+
+def _narrowed(geometry: Geometry, low: float, high: float) -> tuple[slice, Geometry]:
+    start, step = geometry.start_frequency, geometry.frequency_step
+    ends = sorted((edge - start.median().item()) / step.median().item() for edge in (low, high))
+    count = geometry.num_frequencies
+    first, stop = math.ceil(max(ends[0], 0)), math.floor(min(ends[1], count - 1)) + 1
+    if not (low < high and first < stop):
+        raise ValueError(f"no sample of {geometry} lies between {low:.6g} and {high:.6g} Hz")
+    narrow = geometry._replace(start_frequency=start + first * step, num_frequencies=stop - first)
+    return slice(first, stop), narrow

@@ -13,9 +13,8 @@ import torch
 
 from torchsar.geometry import Geometry
 from torchsar.io.collection import Collection
+from torchsar.io.files import Source
 from torchsar.scene import Array
-
-Source = str | PathLike[str]
 
 _LABELS = {
     "polarizations": re.compile(r"_([HV]{2})(?![a-z])", re.IGNORECASE),

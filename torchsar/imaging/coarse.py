@@ -1,0 +1,55 @@
+"""A quick look: coarse pixels, and only the pulses and the band that they can show."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+import numpy as np
+
+from torchsar import checks, sampling
+from torchsar.grid import Grid
+from torchsar.imaging.grids import OVERSAMPLING
+from torchsar.io import Collection, CphdFile, looks
+from torchsar.scene import Pulses
+
+History = TypeVar("History", Collection, CphdFile)
+
+_LEAST = 8  # pulses or frequencies
+
+
+def coarsened(grid: Grid, size: int) -> Grid:
+    """The same area with at most `size` pixels on its longer side, and none finer than before."""
+    sides = np.array(grid.shape) * grid.spacing.numpy()
+    spacing = np.maximum(sides.max() / checks.count(size, "size"), grid.spacing.numpy())
+    shape = np.maximum(sides / spacing + 1e-9, 1).astype(int)
+    return Grid(shape.tolist(), spacing, center=grid.center, axes=grid.axes)
+
+
+def reduced(history: History, pulses: Pulses, grid: Grid) -> History:
+    """The middle of the aperture and of the band: as much of each as the grid's pixels sample.
+
+    A moving beam keeps all its pulses, since each lights its own part of the scene.
+    """
+    center, axes, spacing = grid.center.numpy(), grid.axes.numpy(), grid.spacing.numpy()
+    moving = history.acquisition is not None and history.acquisition.moving
+    rates = looks.directions(pulses, center) @ axes.T * pulses.top_rate.mean()
+    bandwidth = pulses.count * float(np.abs(pulses.step).mean())
+    # [aperture or band, axis]: what each adds to the spectrum's width, over what pixels can hold.
+    loads = np.stack(
+        [
+            np.ptp(rates, axis=0) * (not moving),
+            np.abs(rates[len(rates) // 2]) * bandwidth / np.abs(pulses.carrier).mean(),
+        ]
+    ) * (OVERSAMPLING * spacing)
+    shares = 1 / np.maximum(loads.max(1), 1)
+    if (1 / sampling.resolution(pulses, center, axes) * spacing).max() > 1.001 / OVERSAMPLING:
+        shares /= max((shares @ loads).max(), 1)
+
+    if not moving and shares[0] < 0.999:
+        count = min(max(round(shares[0] * len(pulses)), _LEAST), len(pulses))
+        first = (len(pulses) - count) // 2
+        history = history[np.sort(pulses.order[0, first : first + count])]
+    if shares[1] < 0.999:
+        middle, half = np.median(pulses.carrier), max(shares[1], _LEAST / pulses.count) / 2
+        history = history.subband(middle - half * bandwidth, middle + half * bandwidth)
+    return history

@@ -1,0 +1,182 @@
+"""Chooses the pixels of an image: where they lie, which way they face and how fine they are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchsar import checks, sampling
+from torchsar.checks import Values
+from torchsar.geometry import LIGHT_SPEED, Geometry
+from torchsar.grid import Grid
+from torchsar.io import Acquisition, Frame, looks
+from torchsar.scene import Array, Pulses
+
+PLANES = ("ground", "slant")
+OVERSAMPLING = 1.25
+
+_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])  # anticlockwise
+_SQUARE = 1.7  # the most that one axis's pixels are refined, to match the other's
+_CLEAR_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Choice:
+    grid: Grid
+    outline: Array | None = None  # [4, 2] metres along the axes, outside which lie only aliases
+
+    def clear_outside(self, pixels: Tensor) -> None:
+        if self.outline is None:
+            return
+        spacing = self.grid.spacing.tolist()
+        x, y = ((np.arange(n) - n // 2) * d for n, d in zip(self.grid.shape, spacing, strict=True))
+        low, high = np.full_like(x, -np.inf), np.full_like(x, np.inf)
+        for (x0, y0), (x1, y1) in zip(self.outline, np.roll(self.outline, -1, 0), strict=True):
+            if abs(x1 - x0) > spacing[0]:
+                edge = y0 + (x - x0) * (y1 - y0) / (x1 - x0)
+                low, high = (
+                    (np.maximum(low, edge), high) if x1 > x0 else (low, np.minimum(high, edge))
+                )
+        for start in range(0, len(x), _CLEAR_ROWS):
+            rows = slice(start, start + _CLEAR_ROWS)
+            outside = torch.from_numpy((y < low[rows, None]) | (y > high[rows, None]))
+            pixels[rows].masked_fill_(outside.to(pixels.device), 0)
+
+
+def choose(
+    geometry: Geometry,
+    acquisition: Acquisition | None,
+    *,
+    center: Values | None,
+    extent: Values | None,
+    spacing: Values | None,
+    plane: str,
+    north_up: bool,
+) -> Choice:
+    """The grid for `form_image`'s arguments of the same names."""
+    if plane not in PLANES:
+        raise ValueError(f"plane must be one of {PLANES}, not {plane!r}")
+    if north_up and plane == "slant":
+        raise ValueError("a north-up grid lies on the ground: it cannot be in the slant plane")
+    pulses = looks.pulses_of(geometry)
+    if acquisition is None:
+        point = np.zeros(3) if center is None else np.append(_place(center), 0.0)[:3]
+        axes = looks.slant_axes(pulses, point) if plane == "slant" else None
+        return Choice(Grid.fit(geometry, center=point, axes=axes, extent=extent, spacing=spacing))
+
+    if center is None:
+        point = _default_center(pulses, acquisition)
+    else:
+        point = on_ground(acquisition.frame, _place(center))
+        require_inside(pulses, acquisition, point)
+    seen = pulses.select(acquisition.seeing(point[None]))
+    axes = ground = looks.ground_axes(seen, point)
+    if plane == "slant":
+        axes = looks.slant_axes(seen, point)
+    elif north_up:
+        axes = _compass(acquisition.frame, point)
+    if spacing is None:
+        spacing = sampling.resolution(seen, point, axes) / OVERSAMPLING
+        if north_up:
+            spacing = np.maximum(spacing.min(), spacing / _SQUARE)
+
+    outline = None
+    if extent is None:
+        corners = _CORNERS * _default_extent(seen, acquisition, point, ground) @ ground @ axes.T
+        extent = np.ptp(corners, axis=0)
+        if axes is not ground and not _unaliased(seen, point + _CORNERS * extent @ axes):
+            outline = corners
+    grid = Grid.fit(geometry, center=point, axes=axes, extent=extent, spacing=spacing)
+    return Choice(grid, outline)
+
+
+def transplanted(grid: Grid, source: Frame | None, target: Frame | None) -> Grid:
+    """A grid of another frame, in this one."""
+    if source is None or target is None:
+        raise ValueError("like needs an image and a collection that are both located on the Earth")
+    if np.allclose(source.origin, target.origin, rtol=0, atol=1e-7):
+        return grid
+    if grid.heights is not None or grid.free_points is not None:
+        return Grid.from_points(target.to_local(source.to_ecef(grid.points())))
+    axes = grid.axes.numpy(force=True) @ source.axes @ target.axes.T
+    center = target.to_local(source.to_ecef(grid.center))
+    return Grid(grid.shape, grid.spacing, center=center, axes=axes)
+
+
+def on_ground(frame: Frame, place: Array) -> Array:
+    """A latitude and longitude as a local point: at its own height if it has one, or on z = 0."""
+    if len(place) == 3:
+        return frame.from_geodetic(place).numpy()
+    low, high = frame.from_geodetic([[*place, 0.0], [*place, 1e3]]).numpy()
+    if high[2] - low[2] < 500:  # a sixth of the way round the Earth, or more
+        return low
+    return (low - low[2] / (high[2] - low[2]) * (high - low)) * (1, 1, 0)
+
+
+def require_inside(pulses: Pulses, acquisition: Acquisition, point: Array) -> None:
+    if not _inside(pulses, acquisition, point):
+        middle = acquisition.reference_points[len(pulses) // 2]
+        here, there = acquisition.frame.to_geodetic(np.stack([point, middle])).tolist()
+        raise ValueError(
+            f"the centre ({here[0]:.5f}, {here[1]:.5f}) lies outside the collection, "
+            f"{np.linalg.norm(point - middle) / 1e3:,.2f} km from its middle at latitude "
+            f"{there[0]:.5f}, longitude {there[1]:.5f}"
+        )
+
+
+def _inside(pulses: Pulses, acquisition: Acquisition, point: Array) -> bool:
+    """Whether a point lies in the same range and Doppler zone as the nearest reference point."""
+    distances = np.linalg.norm(acquisition.reference_points - point, axis=-1)
+    nearest = int(distances.argmin()) if acquisition.moving else len(pulses) // 2
+    reference = acquisition.reference_points[nearest]
+    near = pulses.select(np.arange(max(nearest - 8, 0), min(nearest + 9, len(pulses))))
+    # The other side of the track has the same ranges and Dopplers.
+    to_track = np.linalg.norm((pulses.antennas[0, :, nearest] - reference)[:, :2], axis=-1).max()
+    pair = np.stack([reference, point])[None]
+    offset = np.ptp(near.ranges(pair)[0], axis=0) * np.abs(near.step[0])
+    doppler = sampling.aliasing(near, pair)[1]
+    return distances[nearest] <= to_track and offset.min() <= LIGHT_SPEED / 4 and doppler <= 0.5
+
+
+def _place(center: Values) -> Array:
+    place = checks.real(center, "center").numpy(force=True)
+    if place.shape not in ((2,), (3,)):
+        raise ValueError(f"center must be two numbers, or three with a height, not {center!r}")
+    return place
+
+
+def _default_center(pulses: Pulses, acquisition: Acquisition) -> Array:
+    """The footprint's middle, unless the pulses that are at hand cannot see it."""
+    followed = acquisition.reference_points[len(pulses) // 2]
+    if acquisition.footprint is None:
+        return followed
+    middle, size = acquisition.footprint.mean(0), np.ptp(acquisition.footprint, axis=0).max()
+    if np.linalg.norm(middle) < 0.01 * size:
+        middle = np.zeros(3)  # so that the reference point falls on a pixel
+    return middle if _inside(pulses, acquisition, middle) else followed
+
+
+def _default_extent(pulses: Pulses, acquisition: Acquisition, point: Array, axes: Array) -> Array:
+    """The footprint's sides, cut down where the pulses could not tell its edges apart."""
+    if acquisition.footprint is None:
+        return sampling.unaliased_extent(pulses, point, axes)
+    size = np.ptp(acquisition.footprint @ axes.T, axis=0)
+    # A moving beam keeps Doppler aliases apart, so only range limits its scene.
+    limited = np.array([not acquisition.moving, True])
+    if _unaliased(pulses, point + _CORNERS * size * limited @ axes):
+        return size
+    return np.where(limited, np.minimum(size, sampling.unaliased_extent(pulses, point, axes)), size)
+
+
+def _unaliased(pulses: Pulses, corners: Array) -> bool:
+    return max(sampling.aliasing(pulses, corners[None])) <= 1
+
+
+def _compass(frame: Frame, point: Array) -> Array:
+    """Level axes that point east and north at a point, where north is not quite the frame's y."""
+    north = frame.axes @ Frame.about(frame.to_ecef(point)).axes[1]
+    north = looks.unit(north * (1, 1, 0))
+    return np.stack([np.cross(north, looks.UP), north])
