@@ -25,7 +25,7 @@ from torchsar.io import Collection, CphdFile, Image, files, looks, open_cphd, re
 from torchsar.io.files import Source
 from torchsar.io.image import Formation
 from torchsar.io.sicd_reader import read_sicd_grid
-from torchsar.nn import ExactBackprojection, FactorizedBackprojection, Former
+from torchsar.nn import ExactBackprojection, FactorizedBackprojection, Former, PolarFormat
 from torchsar.progress import progress_bar
 from torchsar.scene import Pixels, Scene
 from torchsar.windows import Window, WindowSpec
@@ -33,6 +33,7 @@ from torchsar.windows import Window, WindowSpec
 ALGORITHMS: dict[str, Callable[..., Former]] = {
     "factorized": FactorizedBackprojection,
     "exact": ExactBackprojection,
+    "polar": PolarFormat,
 }
 
 History = Collection | CphdFile

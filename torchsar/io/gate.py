@@ -43,7 +43,7 @@ class Gate:
         """The gate for a grid, or None where one would gain nothing."""
         pulses, budget = looks.pulses_of(geometry), _SHARE * tolerance
         hulls, root = _hull(grid, pulses), np.zeros(1, int)
-        strips = gating.design(pulses, hulls, root, budget)
+        strips = gating.design(pulses, hulls, root, budget, None)
         if strips.children.count > 2 * strips.length:
             return None  # the grid is full of aliases
         carrier, step = np.median(pulses.carrier), np.median(pulses.step)
@@ -56,7 +56,9 @@ class Gate:
                 return None
             return cls(_geometry(geometry, strips.children), strips)
 
-        strips = gating.design(replace(pulses, count=pulses.count + 2 * room), hulls, root, budget)
+        strips = gating.design(
+            replace(pulses, count=pulses.count + 2 * room), hulls, root, budget, None
+        )
         count = strips.children.count
         axis = replace(strips.children, carrier=carrier, step=step * strips.length / count)
         slope = (pulses.carrier[0] - carrier) / (strips.length * pulses.step[0])
@@ -140,13 +142,11 @@ def _jitter(pulses: Pulses, strips: gating.Strips) -> float:
 
 
 def _geometry(geometry: Geometry, gated: Pulses) -> Geometry:
-    return Geometry(
-        geometry.positions,
-        np.squeeze(gated.carrier - gated.count // 2 * gated.step),
-        np.squeeze(gated.step),
-        gated.count,
-        reference_range=gated.reference[0],
-        receiver_positions=geometry.receiver_positions,
+    return geometry._replace(
+        start_frequency=torch.tensor(np.squeeze(gated.carrier - gated.count // 2 * gated.step)),
+        frequency_step=torch.tensor(np.squeeze(gated.step)),
+        num_frequencies=gated.count,
+        reference_range=torch.tensor(gated.reference[0]),
     )
 
 
