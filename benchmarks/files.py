@@ -39,7 +39,7 @@ def write(path: Path, scene: scenes.Scene, kind: str = "CF8") -> Path:
         scene.positions, scene.start_frequency, scene.frequency_step * (count - 1), 2
     )
     stub = io.Collection(torch.ones(len(scene.positions), 2, dtype=torch.complex64), edges)
-    io.write_cphd(path, stub.located(*PLACE))
+    io.write_cphd(path, stub.located(*PLACE, labels=io.Labels(polarization="V:V")))
     with path.open("rb") as stream, cphd.Reader(stream) as reader:
         tree, narrow = reader.metadata.xmltree, reader.read_pvps("1")
 
@@ -118,6 +118,7 @@ def sicd(folder: Path, options: argparse.Namespace) -> None:
 
     shapes = []
     warnings.simplefilter("ignore")
+    form_cphd(str(write(folder / "warm.cphd", scenes.orbit(48))), backend="cpu")  # it compiles once
     times = fastest(lambda: shapes.append(ours()), lambda: shapes.append(theirs()), seconds=20)
     print(
         f"CPHD to SICD: torchsar {times[0]:.2f} s for {shapes[0]}, FastSAR {times[1]:.2f} s for "

@@ -154,6 +154,8 @@ def test_08_so_that_they_factorize(path):
     gated = io.read_cphd(jittered(pulses=768, shift=0.4).write(path), grid=grid)
     levels = torchsar.FactorizedBackprojection(grid, gated.geometry).plan().levels
     assert any(isinstance(level, Decimate) for level in levels)
+    in_memory = io.read_cphd(path).steadied(grid)
+    assert relative_error(in_memory.samples, gated.samples) < 1e-5
 
 
 def test_09_samples_outside_the_band_are_dropped(path):
@@ -411,6 +413,13 @@ def test_the_parameters_win_over_the_xmls_summaries(path):
     assert response(collection, target) == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize("line", [b"RELEASE_INFO :=", b"RELEASE_INFO := a := \xe9"])
+def test_odd_lines_in_the_plain_header(line, path):
+    data, old = rewrite(Vendor().write(path)).read_bytes(), b"RELEASE_INFO := UNRESTRICTED"
+    path.write_bytes(data.replace(old + b"\n", line + b"\n" * (len(old) + 1 - len(line))))
+    assert len(io.read_cphd(path)) == 96
+
+
 def test_entities_are_not_resolved(path, tmp_path):
     (tmp_path / "private.txt").write_text("private words")
     entities = f'<!ENTITY a SYSTEM "{(tmp_path / "private.txt").as_uri()}"><!ENTITY b "expanded">'
@@ -435,7 +444,7 @@ def _cut(length):
     ("spoil", "message"),
     [
         (_cut(0), "it is empty"),
-        (_cut(60), "header is cut short"),
+        (_cut(60), "header has no end"),
         (_cut(5000), "truncated"),
         (_cut(-1), "truncated"),
         (lambda p: p.write_bytes(gzip.compress(p.read_bytes()[:999])), "compressed with gzip"),

@@ -15,7 +15,7 @@ from vendor_files import Vendor, total, write_vendor_sicd
 
 import torchsar
 from torchsar import imaging, io
-from torchsar.imaging import form, form_image
+from torchsar.imaging import form_image, job
 from torchsar.io.cphd.signal import Signal
 
 pytestmark = pytest.mark.filterwarnings(
@@ -88,9 +88,9 @@ def test_a_gated_image_is_the_windowed_sum_over_the_whole_file(runs, tmp_path, m
 
     monkeypatch.setattr(io.CphdFile, "read", spy)
     if runs:
-        monkeypatch.setattr(form, "_LEAST_RUN_BYTES", 1)
+        monkeypatch.setattr(job, "_RUN_BYTES", 1)
     image = form_image(path, extent=(6, 8))
-    assert max(sizes) < (5 * image.pixels.nbytes if runs else whole.samples.nbytes / 5)
+    assert max(sizes) < (3 * image.pixels.nbytes if runs else whole.samples.nbytes / 5)
     assert (len(sizes) > 1) == runs
 
     flown = np.linalg.norm(
@@ -114,8 +114,7 @@ def test_the_default_grid_is_the_declared_scene_where_that_is_free_of_aliases(tm
     geometry = file.geometry._replace(
         frequency_step=file.geometry.frequency_step * 3 / 145_199, num_frequencies=145_200
     )
-    options = {"center": None, "extent": None, "spacing": None, "plane": "ground"}
-    grid = imaging.grids.choose(geometry, file.acquisition, north_up=False, **options).grid
+    grid = imaging.grids.choose(geometry, file.acquisition, imaging.grids.Wishes()).grid
     assert np.array(grid.shape) * grid.spacing.numpy() == pytest.approx([5000, 5000], rel=0.02)
     assert grid.center.tolist() == [0, 0, 0]
     declared = file.acquisition.dwell.axes
@@ -298,3 +297,20 @@ def test_importing_torchsar_loads_no_format_library():
     names = ("sarkit", "sarpy", "lxml", "rasterio", "jbpy", "matplotlib")
     check = f"import sys, torchsar.cli; sys.exit(any(name in sys.modules for name in {names}))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+@pytest.mark.filterwarnings("ignore:the pulse rate is:torchsar.SamplingWarning")
+def test_a_window_under_a_moving_beam_spans_the_collected_band(tmp_path):
+    vendor = Vendor(pulses=48, samples=1500)
+    vendor.signal = vendor.noise()
+    grid, path = torchsar.Grid((16, 16), 0.3), vendor.write(tmp_path / "a.cphd")
+    images = []
+    for part in (io.read_cphd(path), io.read_cphd(path, grid=grid)):
+        beam = torchsar.Beam(0.02, boresight=-part.geometry.positions[24])
+        lit = [geometry and geometry.with_beam(beam) for geometry in (part.geometry, part.ungated)]
+        images.append(
+            form_image(
+                io.Collection(part.samples, lit[0], None, lit[1]), grid=grid, algorithm="exact"
+            )
+        )
+    assert relative_error(images[1].pixels, images[0].pixels) < 2e-4

@@ -252,3 +252,23 @@ def test_an_interrupted_write_leaves_the_old_file_whole(scene, suffix, tmp_path,
         image.save(path)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_text() == "precious"
+
+
+def test_a_moving_beam_goes_into_both_formats(tmp_path):
+    track, beam = (
+        simulate.straight_track(600, 300.0, squint=0.05),
+        torchsar.Beam(0.012, 0.05 * 0.848),
+    )
+    collection, target = simulated(track, target=(40.0, -2.0, 0.0), step=1e6, beam=beam)
+    middles = collection.geometry.beam_weights(collection.acquisition.reference_points, droop=0.5)
+    assert middles.diagonal().min() > 1 - 1e-9
+    image = form_image(collection)
+    assert image.shape[0] * image.grid.spacing[0] > 100
+    check_sicd(tmp_path / "a.nitf", image, collection.frame.to_ecef(target).numpy())
+
+    io.write_cphd(path := tmp_path / "a.cphd", collection)
+    assert complaints(verification.CphdConsistency, path, thorough=True) == {}
+    back = io.open_cphd(path).acquisition
+    lit = back.times[collection.geometry.beam_weights([target])[:, 0] >= 0.5]
+    assert back.mode == "STRIPMAP"
+    assert back.dwell.times(target) == pytest.approx((lit.mean(), np.ptp(lit)), abs=0.015)

@@ -14,8 +14,8 @@ from typing import Any
 
 from torchsar import demo, io
 from torchsar.imaging import ALGORITHMS, form_image
-from torchsar.imaging.form import is_gotcha
 from torchsar.imaging.grids import PLANES
+from torchsar.imaging.source import is_gotcha
 from torchsar.io import files, sicd_reader
 from torchsar.io.cphd.vectors import TROPOSPHERES
 from torchsar.io.image import format_of

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 import numpy as np
 
-from torchsar import checks, sampling
+from torchsar import checks
 from torchsar.grid import Grid
 from torchsar.imaging.grids import OVERSAMPLING
-from torchsar.io import Collection, CphdFile, looks
-from torchsar.scene import Pulses
-
-History = TypeVar("History", Collection, CphdFile)
+from torchsar.imaging.source import History, collected
+from torchsar.io import looks
 
 _LEAST = 8  # pulses or frequencies
+_WHOLE = 0.95  # a share that is not worth cutting down to
 
 
 def coarsened(grid: Grid, size: int) -> Grid:
@@ -25,13 +22,14 @@ def coarsened(grid: Grid, size: int) -> Grid:
     return Grid(shape.tolist(), spacing, center=grid.center, axes=grid.axes)
 
 
-def reduced(history: History, pulses: Pulses, grid: Grid) -> History:
+def reduced(history: History, grid: Grid) -> History:
     """The middle of the aperture and of the band: as much of each as the grid's pixels sample.
 
     A moving beam keeps all its pulses, since each lights its own part of the scene.
     """
     center, axes, spacing = grid.center.numpy(), grid.axes.numpy(), grid.spacing.numpy()
-    moving = history.acquisition is not None and history.acquisition.moving
+    pulses, acquisition = looks.pulses_of(collected(history)), history.acquisition
+    moving = pulses.beam is not None or (acquisition is not None and acquisition.moving)
     rates = looks.directions(pulses, center) @ axes.T * pulses.top_rate.mean()
     bandwidth = pulses.count * float(np.abs(pulses.step).mean())
     # [aperture or band, axis]: what each adds to the spectrum's width, over what pixels can hold.
@@ -42,14 +40,13 @@ def reduced(history: History, pulses: Pulses, grid: Grid) -> History:
         ]
     ) * (OVERSAMPLING * spacing)
     shares = 1 / np.maximum(loads.max(1), 1)
-    if (1 / sampling.resolution(pulses, center, axes) * spacing).max() > 1.001 / OVERSAMPLING:
-        shares /= max((shares @ loads).max(), 1)
+    shares /= max((shares @ loads).max(), 1)
 
-    if not moving and shares[0] < 0.999:
+    if not moving and shares[0] < _WHOLE:
         count = min(max(round(shares[0] * len(pulses)), _LEAST), len(pulses))
         first = (len(pulses) - count) // 2
         history = history[np.sort(pulses.order[0, first : first + count])]
-    if shares[1] < 0.999:
+    if shares[1] < _WHOLE:
         middle, half = np.median(pulses.carrier), max(shares[1], _LEAST / pulses.count) / 2
         history = history.subband(middle - half * bandwidth, middle + half * bandwidth)
     return history

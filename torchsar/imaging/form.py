@@ -2,44 +2,26 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-import os
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from torchsar import checks, memory, sampling
-from torchsar.autofocus import phase_gradient, remove_phase
 from torchsar.checks import Values
-from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.imaging import coarse, grids, terrain
-from torchsar.io import Collection, CphdFile, Image, files, looks, open_cphd, read_gotcha
+from torchsar.imaging.job import ALGORITHMS, Job, choose_device, default_tolerance
+from torchsar.imaging.source import History, collected, open_history
+from torchsar.io import CphdFile, Image, files, looks
 from torchsar.io.files import Source
 from torchsar.io.image import Formation
 from torchsar.io.sicd_reader import read_sicd_grid
-from torchsar.nn import ExactBackprojection, FactorizedBackprojection, Former, PolarFormat
-from torchsar.progress import progress_bar
-from torchsar.scene import Pixels, Scene
-from torchsar.windows import Window, WindowSpec
-
-ALGORITHMS: dict[str, Callable[..., Former]] = {
-    "factorized": FactorizedBackprojection,
-    "exact": ExactBackprojection,
-    "polar": PolarFormat,
-}
-
-History = Collection | CphdFile
-
-_LEAST_RUN_BYTES = 1 << 30  # of gated samples held at once, or else a few images' worth
-_RUN_IMAGES = 4
+from torchsar.windows import WindowSpec
 
 
 def form_image(
@@ -89,76 +71,47 @@ def form_image(
     """
     if algorithm not in ALGORITHMS:
         raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
-    if tolerance is None:
-        tolerance = inspect.signature(ALGORITHMS[algorithm]).parameters["tolerance"].default
-    shaping = {"center": center, "extent": extent, "spacing": spacing, "size": size, "dem": dem}
-    shaping |= {"north_up": north_up or None, "plane": None if plane == "ground" else plane}
-    _refuse_conflicts({"like": like, "grid": grid}, shaping)
-    if dem is not None and plane != "ground":
-        raise ValueError("dem puts the pixels on the ground: they cannot be in the slant plane")
-    if dem is None and geoid is not None:
-        raise ValueError("geoid corrects the heights of a dem: give both, or neither")
-    history, inputs = _open(source, reading)
-    acquisition, frame = history.acquisition, history.frame
-    if frame is None and (north_up or dem is not None):
+    tolerance = default_tolerance(algorithm) if tolerance is None else tolerance
+    job = Job(
+        algorithm, window, tolerance, autofocus, choose_device(device, backend), backend, progress
+    )
+    wishes = grids.Wishes(center, extent, spacing, plane, north_up)
+    _refuse_conflicts(wishes, like=like, grid=grid, size=size, dem=dem, geoid=geoid)
+    history, inputs = open_history(source, reading)
+    if history.frame is None and (north_up or dem is not None):
         raise ValueError("north_up and dem need a place on the Earth: see Collection.located")
 
-    if isinstance(like, Image):
-        inputs += like.sources
-        grid = grids.transplanted(like.grid, like.frame, frame)
-    elif like is not None:
-        inputs.append(files.existing(like))
-        grid = grids.transplanted(*read_sicd_grid(like)[:2], frame)
+    if like is not None:
+        grid, sources = _grid_of(like, history)
+        inputs += sources
     with files.naming(inputs[0]) if isinstance(history, CphdFile) else nullcontext():
         if grid is None:
-            choice = grids.choose(
-                _collected(history), acquisition, center=center, extent=extent, spacing=spacing,
-                plane=plane, north_up=north_up,
-            )  # fmt: skip
+            choice = grids.choose(collected(history), history.acquisition, wishes)
         else:
-            checks.instance(grid, "grid", Grid)
-            choice = grids.Choice(grid)
-        if like is not None and acquisition is not None:
-            middle = _landmarks(history.geometry, choice.grid)[4]
-            grids.require_inside(looks.pulses_of(_collected(history)), acquisition, middle)
+            choice = grids.adopt(collected(history), history.acquisition, grid)
     grid = choice.grid if size is None else coarse.coarsened(choice.grid, size)
     memory.require(
         8 * math.prod(grid.shape), torch.device("cpu"), f"an image of {grid.shape} pixels"
     )
-    if dem is not None and frame is not None:
+    if dem is not None and history.frame is not None:
         inputs.append(files.existing(dem))
-        grid = terrain.drape(grid, frame, inputs[-1], geoid)
-    if size is not None:
-        history = coarse.reduced(history, looks.pulses_of(_collected(history)), grid)  # type: ignore[type-var]
-    if history.acquisition is not None and history.acquisition.moving:
-        history = history[history.acquisition.seeing(_landmarks(history.geometry, grid))]
-    if choice.outline is None:
-        _warn_of_aliases(history, grid)
+        grid = terrain.drape(grid, history.frame, inputs[-1], geoid)
+    history = _needed(history if size is None else coarse.reduced(history, grid), grid)
+    pulses, layout = looks.pulses_of(history.geometry), looks.pixels_of(history.geometry, grid)
+    if choice.outline is None and (message := sampling.alias_warning(pulses, layout)):
+        checks.warn(message)
 
-    def make(part: Collection, weights: WindowSpec) -> Former:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "the grid reaches past")  # judged before the gate
-            former = ALGORITHMS[algorithm](
-                grid, part.geometry, window=weights, tolerance=tolerance, backend=backend
-            )
-        return former.to(_device(device, backend))
-
-    make(Collection(torch.empty(0), history.geometry), None)  # bad options fail before the reading
-    pixels, error = None, None
-    for part, weights, name in _parts(history, grid, window, tolerance, autofocus, progress):
-        former = make(part, weights)
-        if autofocus:
-            with _bar(progress, "focusing", calls=4):
-                error = phase_gradient(former, part.samples)
-        with _bar(progress, f"forming{name}"):
-            image = former(part.samples if error is None else remove_phase(part.samples, error))
-        pixels = image if pixels is None else pixels.add_(image)
-        del part, former, image
-    assert pixels is not None
-    grids.Choice(grid, choice.outline).clear_outside(pixels)
-    formation = Formation(_collected(history), history.acquisition, algorithm, window, error)
-    title = acquisition.labels.name if acquisition else ""
-    return Image(pixels, grid, frame, title, tuple(path.resolve() for path in inputs), formation)
+    pixels, error = job.run(history, grid)
+    replace(choice, grid=grid).clear_outside(pixels)
+    acquisition = history.acquisition
+    return Image(
+        pixels,
+        grid,
+        history.frame,
+        acquisition.labels.name if acquisition else "",
+        tuple(path.resolve() for path in inputs),
+        Formation(collected(history), acquisition, algorithm, window, error),
+    )
 
 
 def quick_look(source: Source | History, size: int = 1024, **options: Any) -> Image:
@@ -169,99 +122,28 @@ def quick_look(source: Source | History, size: int = 1024, **options: Any) -> Im
     return form_image(source, size=size, **options)
 
 
-def _refuse_conflicts(whole: dict[str, Any], shaping: dict[str, Any]) -> None:
-    given = [name for name, value in (whole | shaping).items() if value is not None]
-    if len(given) > 1 and given[0] in whole:
+def _refuse_conflicts(wishes: grids.Wishes, **others: Any) -> None:
+    given = [name for name, value in others.items() if value is not None] + wishes.given()
+    if len(given) > 1 and given[0] in ("like", "grid"):
         raise ValueError(f"{given[0]} sets every pixel, so {given[1]} cannot be given with it")
+    if "dem" in given and "plane" in given:
+        raise ValueError("dem puts the pixels on the ground: they cannot be in the slant plane")
+    if "geoid" in given and "dem" not in given:
+        raise ValueError("geoid corrects the heights of a dem: give both, or neither")
 
 
-def _open(
-    source: Source | Iterable[Source] | History, reading: dict[str, Any]
-) -> tuple[History, list[Path]]:
-    """The phase history, and the files that it came from."""
-    if isinstance(source, History):
-        if reading:
-            raise TypeError(f"form_image takes no option {next(iter(reading))!r} with a collection")
-        path = source.acquisition and source.acquisition.path
-        return source, [path] if path else []
-    entries = [source] if isinstance(source, str | os.PathLike) else source
-    if isinstance(entries, Tensor | np.ndarray):
-        raise TypeError("source must be a path or a collection: give Collection(samples, geometry)")
-    paths = [Path(entry).expanduser() for entry in entries]
-    if is_gotcha(paths):
-        return read_gotcha(paths, **reading), paths
-    if len(paths) > 1:
-        raise ValueError(f"{paths[1]}: give one CPHD file at a time")
-    return open_cphd(paths[0], **reading), paths
+def _grid_of(like: Source | Image, history: History) -> tuple[Grid, Iterable[Path]]:
+    """Another image's grid in the history's frame, and the files that it came from."""
+    if isinstance(like, Image):
+        return grids.transplanted(like.grid, like.frame, history.frame), like.sources
+    grid, frame, _ = read_sicd_grid(like)
+    return grids.transplanted(grid, frame, history.frame), [files.existing(like)]
 
 
-def is_gotcha(paths: list[Path]) -> bool:
-    """Whether inputs are folders and MATLAB files, by their names or their first bytes."""
-    return all(
-        path.is_dir()
-        or path.suffix.lower() == ".mat"
-        or files.first_bytes(files.existing(path)).startswith(b"MATLAB")
-        for path in paths
-    )
-
-
-def _collected(history: History) -> Geometry:
-    """The geometry before any gate, which tells the true band."""
-    return (isinstance(history, Collection) and history.ungated) or history.geometry
-
-
-def _pixels(geometry: Geometry, grid: Grid) -> Pixels:
-    if grid.batch_shape:
-        raise ValueError("form_image makes one image: give a grid with no batch")
-    return Pixels.of(Scene.of(geometry, grid), grid.shape)
-
-
-def _landmarks(geometry: Geometry, grid: Grid) -> np.ndarray:
-    pixels = _pixels(geometry, grid)
-    return pixels.points(*pixels.landmarks())[0]
-
-
-def _warn_of_aliases(history: History, grid: Grid) -> None:
-    geometry = history.geometry
-    if message := sampling.alias_warning(looks.pulses_of(geometry), _pixels(geometry, grid)):
-        checks.warn(message)
-
-
-def _device(device: torch.device | str | None, backend: str) -> torch.device:
-    if device is None:
-        return torch.device("cuda" if backend != "cpp" and torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=device).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"device {str(device)!r} is not available: {error}") from error
-
-
-def _bar(shown: bool, name: str, calls: int = 1) -> AbstractContextManager[None]:
-    return progress_bar(name, calls=calls) if shown else nullcontext()
-
-
-def _parts(
-    history: History, grid: Grid, window: WindowSpec, tolerance: float, whole: bool, shown: bool
-) -> Iterator[tuple[Collection, WindowSpec, str]]:
-    """Runs of pulses whose images add up, each with its share of the window and its name.
-
-    A file is cut so that the samples in memory follow the size of the image.
-    """
-    if isinstance(history, Collection):
-        yield history, history.window(window), ""
-        return
-    shape, geometry = Window.parse(window), history.geometry
-    shape.check(len(history), geometry.num_frequencies)
-    gate = history.gate(grid, tolerance)[1]
-    total = 8 * len(history) * (geometry if gate is None else gate.geometry).num_frequencies
-    most = max(_LEAST_RUN_BYTES, _RUN_IMAGES * 8 * math.prod(grid.shape))
-    count = 1 if whole else min(-(-total // most), len(history))
-    weights = shape.weights(looks.pulses_of(geometry))
-    for index, run in enumerate(np.array_split(np.arange(len(history)), count), 1):
-        name = f" {index}/{count}" if count > 1 else ""
-        if count > 1 and weights.pulses is not None:
-            window = weights.pulses[0, run], weights.frequencies
-        with _bar(shown, f"reading{name}"):
-            part = (history[run] if count > 1 else history).read(grid, tolerance=tolerance)
-        yield part, part.window(window), name
-        del part
+def _needed(history: History, grid: Grid) -> History:
+    """The pulses whose beam falls on the grid."""
+    if history.acquisition is None or not history.acquisition.moving:
+        return history
+    pixels, pulses = looks.pixels_of(history.geometry, grid), looks.pulses_of(history.geometry)
+    seen = history.acquisition.seeing(pulses, pixels.points(*pixels.landmarks())[0], fringe=True)
+    return history if len(seen) == len(history) else history[seen]

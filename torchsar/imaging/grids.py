@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
@@ -21,6 +21,29 @@ OVERSAMPLING = 1.25
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])  # anticlockwise
 _SQUARE = 1.7  # the most that one axis's pixels are refined, to match the other's
 _CLEAR_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The arguments of `form_image` that shape a grid."""
+
+    center: Values | None = None
+    extent: Values | None = None
+    spacing: Values | None = None
+    plane: str = "ground"
+    north_up: bool = False
+
+    def __post_init__(self) -> None:
+        if self.plane not in PLANES:
+            raise ValueError(f"plane must be one of {PLANES}, not {self.plane!r}")
+        if self.north_up and self.plane == "slant":
+            raise ValueError("a north-up grid lies on the ground: it cannot be in the slant plane")
+
+    def given(self) -> list[str]:
+        values = [
+            name for name in ("center", "extent", "spacing") if getattr(self, name) is not None
+        ]
+        return values + ["plane"] * (self.plane != "ground") + ["north_up"] * bool(self.north_up)
 
 
 @dataclass(frozen=True)
@@ -46,21 +69,8 @@ class Choice:
             pixels[rows].masked_fill_(outside.to(pixels.device), 0)
 
 
-def choose(
-    geometry: Geometry,
-    acquisition: Acquisition | None,
-    *,
-    center: Values | None,
-    extent: Values | None,
-    spacing: Values | None,
-    plane: str,
-    north_up: bool,
-) -> Choice:
-    """The grid for `form_image`'s arguments of the same names."""
-    if plane not in PLANES:
-        raise ValueError(f"plane must be one of {PLANES}, not {plane!r}")
-    if north_up and plane == "slant":
-        raise ValueError("a north-up grid lies on the ground: it cannot be in the slant plane")
+def choose(geometry: Geometry, acquisition: Acquisition | None, wishes: Wishes) -> Choice:
+    center, extent, spacing, plane, north_up = (getattr(wishes, f.name) for f in fields(wishes))
     pulses = looks.pulses_of(geometry)
     if acquisition is None:
         point = np.zeros(3) if center is None else np.append(_place(center), 0.0)[:3]
@@ -70,9 +80,9 @@ def choose(
     if center is None:
         point = _default_center(pulses, acquisition)
     else:
-        point = on_ground(acquisition.frame, _place(center))
-        require_inside(pulses, acquisition, point)
-    seen = pulses.select(acquisition.seeing(point[None]))
+        point = _on_ground(acquisition.frame, _place(center))
+        _require_inside(pulses, acquisition, point)
+    seen = pulses.select(acquisition.seeing(pulses, point[None]))
     axes = ground = looks.ground_axes(seen, point)
     if plane == "slant":
         axes = looks.slant_axes(seen, point)
@@ -85,12 +95,26 @@ def choose(
 
     outline = None
     if extent is None:
-        corners = _CORNERS * _default_extent(seen, acquisition, point, ground) @ ground @ axes.T
+        if pulses.beam is not None and acquisition.footprint is None:
+            sides = sampling.unaliased_extent(pulses, point, ground)
+        else:
+            sides = _default_extent(seen, acquisition, point, ground)
+        corners = _CORNERS * sides @ ground @ axes.T
         extent = np.ptp(corners, axis=0)
         if axes is not ground and not _unaliased(seen, point + _CORNERS * extent @ axes):
             outline = corners
     grid = Grid.fit(geometry, center=point, axes=axes, extent=extent, spacing=spacing)
     return Choice(grid, outline)
+
+
+def adopt(geometry: Geometry, acquisition: Acquisition | None, grid: Grid) -> Choice:
+    """A grid that was given whole, once it is known to lie in the collection."""
+    checks.instance(grid, "grid", Grid)
+    pixels = looks.pixels_of(geometry, grid)
+    if acquisition is not None:
+        middle = pixels.points(*pixels.landmarks())[0, 4]
+        _require_inside(looks.pulses_of(geometry), acquisition, middle)
+    return Choice(grid)
 
 
 def transplanted(grid: Grid, source: Frame | None, target: Frame | None) -> Grid:
@@ -106,7 +130,7 @@ def transplanted(grid: Grid, source: Frame | None, target: Frame | None) -> Grid
     return Grid(grid.shape, grid.spacing, center=center, axes=axes)
 
 
-def on_ground(frame: Frame, place: Array) -> Array:
+def _on_ground(frame: Frame, place: Array) -> Array:
     """A latitude and longitude as a local point: at its own height if it has one, or on z = 0."""
     if len(place) == 3:
         return frame.from_geodetic(place).numpy()
@@ -116,7 +140,7 @@ def on_ground(frame: Frame, place: Array) -> Array:
     return (low - low[2] / (high[2] - low[2]) * (high - low)) * (1, 1, 0)
 
 
-def require_inside(pulses: Pulses, acquisition: Acquisition, point: Array) -> None:
+def _require_inside(pulses: Pulses, acquisition: Acquisition, point: Array) -> None:
     if not _inside(pulses, acquisition, point):
         middle = acquisition.reference_points[len(pulses) // 2]
         here, there = acquisition.frame.to_geodetic(np.stack([point, middle])).tolist()
@@ -133,6 +157,7 @@ def _inside(pulses: Pulses, acquisition: Acquisition, point: Array) -> bool:
     nearest = int(distances.argmin()) if acquisition.moving else len(pulses) // 2
     reference = acquisition.reference_points[nearest]
     near = pulses.select(np.arange(max(nearest - 8, 0), min(nearest + 9, len(pulses))))
+    near = replace(near, beam=None)
     # The other side of the track has the same ranges and Dopplers.
     to_track = np.linalg.norm((pulses.antennas[0, :, nearest] - reference)[:, :2], axis=-1).max()
     pair = np.stack([reference, point])[None]
@@ -156,19 +181,28 @@ def _default_center(pulses: Pulses, acquisition: Acquisition) -> Array:
     middle, size = acquisition.footprint.mean(0), np.ptp(acquisition.footprint, axis=0).max()
     if np.linalg.norm(middle) < 0.01 * size:
         middle = np.zeros(3)  # so that the reference point falls on a pixel
+    if acquisition.moving:
+        along = looks.ground_axes(pulses, followed)[0]
+        (first, last), (start, stop) = (
+            np.sort(points @ along)[[0, -1]]
+            for points in (acquisition.footprint, acquisition.reference_points)
+        )
+        shift = (max(first, start) + min(last, stop)) / 2 - middle @ along
+        middle = middle + along * shift * (abs(shift) > 0.01 * size)
     return middle if _inside(pulses, acquisition, middle) else followed
 
 
 def _default_extent(pulses: Pulses, acquisition: Acquisition, point: Array, axes: Array) -> Array:
     """The footprint's sides, cut down where the pulses could not tell its edges apart."""
-    if acquisition.footprint is None:
-        return sampling.unaliased_extent(pulses, point, axes)
-    size = np.ptp(acquisition.footprint @ axes.T, axis=0)
-    # A moving beam keeps Doppler aliases apart, so only range limits its scene.
-    limited = np.array([not acquisition.moving, True])
-    if _unaliased(pulses, point + _CORNERS * size * limited @ axes):
+    size = None if acquisition.footprint is None else np.ptp(acquisition.footprint @ axes.T, axis=0)
+    if size is not None and _unaliased(replace(pulses, beam=None), point + _CORNERS * size @ axes):
         return size
-    return np.where(limited, np.minimum(size, sampling.unaliased_extent(pulses, point, axes)), size)
+    free = sampling.unaliased_extent(replace(pulses, beam=None), point, axes)
+    if acquisition.moving:  # the beam keeps Doppler aliases apart, wherever it goes
+        free[0] += np.ptp(acquisition.reference_points @ axes[0])
+        if size is not None and _unaliased(pulses, point + _CORNERS * size * (0, 1) @ axes):
+            free[1] = size[1]
+    return free if size is None else np.minimum(size, free)
 
 
 def _unaliased(pulses: Pulses, corners: Array) -> bool:

@@ -74,14 +74,20 @@ class Acquisition:
             self, times=self.times[pulses], reference_points=self.reference_points[pulses]
         )
 
-    def seeing(self, points: Array) -> Array:
-        """The indices of the pulses whose beam is on some of the area that `[n, 3]` points span."""
-        if not self.moving or self.dwell is None:
-            return np.arange(len(self.times))
-        center, duration = self.dwell.times(points)
-        first, last = (center - duration / 2).min(), (center + duration / 2).max()
-        seen = np.flatnonzero((self.times >= first) & (self.times <= last))
-        return seen if len(seen) > 1 else np.arange(len(self.times))
+    def seeing(self, pulses: Pulses, points: Array, *, fringe: bool = False) -> Array:
+        """The indices of the pulses whose beam is on some of the area that `[n, 3]` points span.
+
+        The pulses' own beam decides, with its soft edge if `fringe`, or else the file's dwell.
+        """
+        seen = np.ones(len(pulses), bool)
+        if pulses.beam is not None:
+            offsets, reach = pulses.off_beam(points[None])[0], 1 + fringe * pulses.beam[0, 4]
+            seen = (offsets.min(0) <= reach) & (offsets.max(0) >= -reach)
+        elif self.moving and self.dwell is not None:
+            center, duration = self.dwell.times(points)
+            first, last = (center - duration / 2).min(), (center + duration / 2).max()
+            seen = (self.times >= first) & (self.times <= last)
+        return np.flatnonzero(seen) if seen.sum() > 1 else np.arange(len(pulses))
 
     def identity(self, pulses: Pulses) -> dict[str, Any]:
         """The fields with which both CPHD and SICD open."""

@@ -6,15 +6,18 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from torchsar import aperture, checks
 from torchsar.checks import Values
 from torchsar.geometry import Geometry
-from torchsar.io.acquisition import Acquisition, Labels
+from torchsar.grid import Grid
+from torchsar.io.acquisition import Acquisition, Labels, infer_mode
 from torchsar.io.frame import Frame
-from torchsar.io.looks import pulses_of
-from torchsar.scene import Array
+from torchsar.io.gate import Gate
+from torchsar.io.looks import pulses_of, unit
+from torchsar.scene import Array, Pulses
 from torchsar.windows import Window, WindowSpec
 
 _SPACE = 100e3  # metres of altitude
@@ -57,18 +60,40 @@ class Collection:
         ungated = self.ungated and _narrowed(self.ungated, low, high)[1]
         return Collection(self.samples[:, columns], geometry, self.acquisition, ungated)
 
-    def window(self, window: WindowSpec) -> WindowSpec:
-        """A former's `window` argument that spans the collected band, and not a gate's guards."""
+    def windowed(self, window: WindowSpec) -> tuple[Tensor, WindowSpec]:
+        """The samples and the `window` argument with which a former applies this window.
+
+        After a gate these span the collected band, where the name alone would span its guards too.
+        """
         if self.ungated is None or window is None:
-            return window
+            return self.samples, window
         before, after = pulses_of(self.ungated), pulses_of(self.geometry)
         (shape := Window.parse(window)).check(len(before), before.count)
         weights = shape.weights(before)
-        assert weights.pulses is not None
         shift = np.median((after.carrier - before.carrier) / before.step) + before.count // 2
         columns = (np.arange(after.count) - after.count // 2) * np.median(after.step / before.step)
         across = np.interp(columns + shift, np.arange(before.count), weights.frequencies)
-        return weights.pulses[0], across
+        if weights.pulses is not None:
+            return self.samples, (weights.pulses[0], across)
+        # Only a name tapers a moving beam, so the samples make up the difference.
+        ratio = torch.from_numpy(across / shape.weights(after).frequencies)
+        return self.samples * ratio.to(self.samples.real), window
+
+    def steadied(self, grid: Grid, tolerance: float = 1e-4) -> Collection:
+        """The collection, gated onto one frequency axis if jitter would stop it factorizing."""
+        samples = self.samples
+        checks.signal(samples, "samples")
+        plain = samples.is_cpu and samples.dtype == torch.complex64 and not samples.requires_grad
+        single = samples.shape == (len(self), self.geometry.num_frequencies)
+        if self.ungated is not None or not (plain and single):
+            return self
+        if (gate := Gate.design(self.geometry, grid, tolerance)) is None or gate.slope is None:
+            return self
+        gated = samples.new_empty(len(self), gate.geometry.num_frequencies)
+        for start in range(0, len(self), gate.run):
+            block = samples[part := slice(start, start + gate.run)].resolve_conj().contiguous()
+            gated[part] = gate.apply(block, part, np.ones(len(block)), np.zeros(len(block)))
+        return Collection(gated, gate.geometry, self.acquisition, self.geometry)
 
     def located(
         self,
@@ -85,15 +110,19 @@ class Collection:
             times: `[pulses]` seconds. By default the platform flies at 100 m/s, or 7.6 km/s from
                 100 km up.
         """
+        pulses = pulses_of(self.geometry)
         if times is None:
-            ends = pulses_of(self.geometry).antennas[0]
+            ends = pulses.antennas[0]
             speed = _ORBITAL_SPEED if ends[..., 2].max() > _SPACE else _AIRCRAFT_SPEED
             times = 1 + aperture.arc_length(ends).max(0) / speed
         seconds = checks.real(times, "times").numpy(force=True)
         if seconds.shape != (len(self),):
             raise ValueError(f"times must have shape [{len(self)}], not {list(seconds.shape)}")
-        frame, points = Frame.at(latitude, longitude, height), np.zeros((len(self), 3))
-        return replace(self, acquisition=Acquisition(frame, seconds, points, labels or Labels()))
+        frame, points = Frame.at(latitude, longitude, height), _beam_middles(pulses)
+        mode = infer_mode(points, "STRIPMAP")
+        return replace(
+            self, acquisition=Acquisition(frame, seconds, points, labels or Labels(), mode)
+        )
 
     def __repr__(self) -> str:
         lines = [f"Collection({self.geometry}, {self.samples.dtype})"]
@@ -102,6 +131,21 @@ class Collection:
         if self.ungated is not None:
             lines.append(f"gated from {self.ungated.num_frequencies} frequencies")
         return "\n  ".join(lines)
+
+
+def _beam_middles(pulses: Pulses) -> Array:
+    """`[pulses, 3]`: where the beam crosses the level line through the origin, along the track."""
+    points = np.zeros((len(pulses), 3))
+    if pulses.beam is None:
+        return points
+    table, along = pulses.beam[0].T, unit(pulses.beam[0, :3].mean(1) * (1, 1, 0))
+    for _ in range(8):  # Newton's method, on the offset from the beam's middle
+        sights = points - pulses.antennas[0, 0]
+        ranges = np.linalg.norm(sights, axis=-1)
+        ahead = (table[:, :3] * sights).sum(-1) / ranges
+        slope = (table[:, :3] @ along - ahead * (sights @ along) / ranges) / ranges
+        points -= ((ahead - table[:, 3]) / slope)[:, None] * along
+    return points
 
 
 def _narrowed(geometry: Geometry, low: float, high: float) -> tuple[slice, Geometry]:

@@ -80,11 +80,12 @@ def find_all(parent: Element, path: str) -> list[Element]:
 
 
 def text(parent: Element, path: str, default: str | None = None) -> str:
-    """An element's text, on one line. With no default, the element must be there."""
+    """An element's text, on one printable line. With no default, the element must be there."""
     found = find_all(parent, path)
     if not found and default is None:
         raise ValueError(f"its XML has no {path}")
-    return (" ".join((found[0].text or "").split()) if found else "") or default or ""
+    line = " ".join((found[0].text or "").split()) if found else ""
+    return "".join(filter(str.isprintable, line)) or default or ""
 
 
 def number(parent: Element, path: str, kind: type = float) -> Any:

@@ -19,12 +19,14 @@ from torchsar.grid import Grid
 from torchsar.io import looks
 from torchsar.plan import gating
 from torchsar.plan.tiles import Hulls
-from torchsar.scene import Array, Pulses
+from torchsar.scene import Array, Pixels, Pulses
 
 _SHARE = 0.1  # of the tolerance, which a former's reserve has room for
 _MARGIN = 12  # range cells beyond the grid, which a window's response reaches into
 _WORTHWHILE = 0.8  # of a pulse's samples: the most that a gate keeps, unless it must resample
+_BLOCK_BYTES, _LEAST_RUN = 1 << 22, 16  # stays in cache, yet repays the planning of a long FFT
 _SMOOTH_DEGREE = 5
+_LARGEST_HOP = 0.125  # of the band. Carriers further apart are no jitter, and keep their own axes.
 _LARGEST_STRETCH = 4.0  # radians. Beyond it the series for unequal steps loses float32's digits.
 
 
@@ -42,15 +44,15 @@ class Gate:
     def design(cls, geometry: Geometry, grid: Grid, tolerance: float) -> Gate | None:
         """The gate for a grid, or None where one would gain nothing."""
         pulses, budget = looks.pulses_of(geometry), _SHARE * tolerance
-        hulls, root = _hull(grid, pulses), np.zeros(1, int)
-        strips = gating.design(pulses, hulls, root, budget, None)
-        if strips.children.count > 2 * strips.length:
+        (hulls, cells), root = _hull(looks.pixels_of(geometry, grid), pulses), np.zeros(1, int)
+        if cells > 2 * pulses.count:
             return None  # the grid is full of aliases
+        strips = gating.design(pulses, hulls, root, budget, None)
         carrier, step = np.median(pulses.carrier), np.median(pulses.step)
         stretch = step / pulses.step[0] - 1
-        room = math.ceil(np.abs(pulses.carrier - carrier).max() / step + 1)
+        room = math.ceil(np.abs(pulses.carrier - carrier).max() / abs(step) + 1)
         angle = np.pi / 2 * np.abs(stretch).max() * strips.children.count
-        can_resample = room < pulses.count and angle < _LARGEST_STRETCH
+        can_resample = room <= _LARGEST_HOP * pulses.count and angle < _LARGEST_STRETCH
         if not (can_resample and _jitter(pulses, strips) > budget):
             if strips.children.count > _WORTHWHILE * pulses.count:
                 return None
@@ -64,6 +66,11 @@ class Gate:
         slope = (pulses.carrier[0] - carrier) / (strips.length * pulses.step[0])
         terms = next(n for n in range(40) if angle ** (n + 1) / math.factorial(n + 1) < budget)
         return cls(_geometry(geometry, axis), strips, slope, stretch, terms)
+
+    @property
+    def run(self) -> int:
+        """How many pulses to apply it to at a time."""
+        return max(_BLOCK_BYTES // (8 * self.strips.length), _LEAST_RUN)
 
     def apply(self, spectra: Tensor, pulses: slice, gain: Array, turns: Array) -> Tensor:
         """Gate a block of pulses, and multiply each by `gain exp(j 2 pi turns)` on the way."""
@@ -113,19 +120,14 @@ def _resampled(
     return spectra
 
 
-def _hull(grid: Grid, pulses: Pulses) -> Hulls:
-    """A box about the grid, with a margin along the line of sight."""
-    origin, *steps = grid._frame().numpy(force=True)
-    low, high = np.zeros(3), np.array([*grid.shape, 1.0]) - 1
-    if (field := grid._field()) is not None:
-        values = field.detach().flatten(0, 1)
-        given = slice(3 - values.shape[1], 3)
-        low[given], high[given] = (end.numpy(force=True) for end in values.aminmax(dim=0))
-    center = origin + (low + high) / 2 @ np.array(steps)
-    cell = LIGHT_SPEED / (2 * pulses.count * np.abs(pulses.step).min())
-    sight = looks.directions(pulses, center)[len(pulses) // 2]
-    edges = np.vstack([(high - low)[:, None] / 2 * steps, _MARGIN * cell * sight])
-    return Hulls(np.zeros(1, int), center[None], edges[None], narrow=np.zeros(2, bool))
+def _hull(pixels: Pixels, pulses: Pulses) -> tuple[Hulls, float]:
+    """A box about the pixels, with a margin in range, and its depth in range cells."""
+    center, edges = looks.box(pixels)
+    cell = LIGHT_SPEED / (2 * pulses.count * np.abs(pulses.step).max())
+    sights = looks.directions(pulses, center)
+    edges = np.vstack([edges, _MARGIN * cell * sights[len(pulses) // 2]])
+    hulls = Hulls(np.zeros(1, int), center[None], edges[None], narrow=np.zeros(2, bool))
+    return hulls, 2 * np.abs(sights @ edges.T).sum(1).max() / cell
 
 
 def _jitter(pulses: Pulses, strips: gating.Strips) -> float:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from torchsar.geometry import Geometry
-from torchsar.scene import Array, Pulses, pulse_tensors
+from torchsar.grid import Grid
+from torchsar.scene import Array, Pixels, Pulses, Scene, pulse_tensors
 
 UP = np.array([0.0, 0.0, 1.0])
 
@@ -14,6 +15,24 @@ def pulses_of(geometry: Geometry) -> Pulses:
     if geometry.batch_shape:
         raise ValueError("a collection has one geometry, not a batch: pick one")
     return Pulses.of(*pulse_tensors(geometry), geometry.num_frequencies, ())
+
+
+def pixels_of(geometry: Geometry, grid: Grid) -> Pixels:
+    if grid.batch_shape:
+        raise ValueError("a collection is formed on one grid, not a batch: pick one")
+    return Pixels.of(Scene.of(geometry, grid), grid.shape)
+
+
+def box(pixels: Pixels) -> tuple[Array, Array]:
+    """The centre and the three half edges of a box that holds the pixels."""
+    (low,), (high,), frame = *pixels.bounds(), pixels.frame[0]
+    return frame[0] + (low + high) / 2 @ frame[1:], (high - low)[:, None] / 2 * frame[1:]
+
+
+def nearest_in(pixels: Pixels, points: Array) -> Array:
+    """`[n, 3]` points, each moved into the pixels' box by the shortest way."""
+    center, edges = box(pixels)
+    return center + ((points - center) @ np.linalg.pinv(edges)).clip(-1, 1) @ edges
 
 
 def unit(vectors: Array) -> Array:

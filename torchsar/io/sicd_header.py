@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from torchsar import sampling
+from torchsar.beam import weight
 from torchsar.geometry import LIGHT_SPEED
 from torchsar.io import looks, tracks
 from torchsar.io.acquisition import Acquisition
@@ -49,7 +50,8 @@ class Header:
             raise ValueError("SICD needs pulses at two or more times")
         self.lead = float(np.ceil(max(-acquisition.times.min(), 0)))  # no time may be negative
         self.times = acquisition.times + self.lead
-        self.seen = self.pulses.select(acquisition.seeing(plane.center[None]))
+        self.seen = self.pulses.select(acquisition.seeing(self.pulses, plane.center[None]))
+        self.weighted = self.seen if self.pulses.beam is None else self.pulses
         self.bandwidth = 1 / sampling.resolution(self.seen, plane.center, plane.axes)
         self.corners = plane.places(np.array([[0, 0], [0, 1], [1, 1], [1, 0]]))
 
@@ -153,7 +155,7 @@ class Header:
 
     def _view(self, point: Array) -> Array:
         """A point's centre of spectrum along each axis, and its time at the centre of aperture."""
-        seen = self.acquisition.seeing(point[None])
+        seen = self.acquisition.seeing(self.pulses, point[None])
         some = self.pulses.select(_probes(seen))
         edges = some.carrier + np.array([[-0.5], [0.5]]) * some.count * some.step
         support = (self.plane.axes @ some.looks(point[None])[0])[:, None] * edges * 2 / LIGHT_SPEED
@@ -167,7 +169,7 @@ class Header:
         low, high = offsets.min() - bandwidth / 2, offsets.max() + bandwidth / 2
         if max(-low, high) > 0.5 / spacing:
             low, high = -0.5 / spacing, 0.5 / spacing
-        width = _response_width(self.seen, window, self.plane.center, self.plane.axes[axis])
+        width = _response_width(self.weighted, window, self.plane.center, self.plane.axes[axis])
         weighting: dict[str, Any] = {}
         if window.name is not None:
             weighting["WgtType"] = {"WindowName": window.name.upper(), "Parameter": _shape(window)}
@@ -222,12 +224,17 @@ def _response_width(pulses: Pulses, window: Window, point: Array, axis: Array) -
     weights = window.weights(pulses)
     rates = 2 / LIGHT_SPEED * axis @ pulses.looks(point[None])[0]
     gain = np.ones(len(pulses)) if weights.pulses is None else weights.pulses[0]
-    across = np.arange(pulses.count) * np.median(pulses.step * rates)
-    factors = [(rates * pulses.carrier[0], gain), (across, weights.frequencies)]
+    if pulses.beam is not None:
+        gain = gain * weight(
+            pulses.off_beam(point[None, None])[0, 0], pulses.beam[0, 4], weights.droop
+        )
+    across = np.arange(pulses.count) * np.average(pulses.step[0] * rates, weights=np.abs(gain))
+    lit = np.abs(gain) > 1e-6 * np.abs(gain).max()
+    factors = [((rates * pulses.carrier[0])[lit], gain[lit]), (across, weights.frequencies)]
     offsets = np.linspace(0, 2, _PROBES) / sum(np.ptp(turns) for turns, _ in factors)
     response = np.ones(_PROBES)
-    for turns, weight in factors:
-        density, edges = np.histogram(turns, 4 * _PROBES, weights=weight)
+    for turns, values in factors:
+        density, edges = np.histogram(turns, 4 * _PROBES, weights=values)
         response *= np.abs(np.exp(2j * np.pi * offsets[:, None] * edges[1:]) @ density)
     falling = np.minimum.accumulate(response / response[0])
     return 2 * float(np.interp(-(0.5**0.5), -falling, offsets))

@@ -16,7 +16,7 @@ from torchsar import checks, memory, progress
 from torchsar.checks import Values
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
-from torchsar.io import files
+from torchsar.io import files, looks
 from torchsar.io.acquisition import Acquisition, infer_mode
 from torchsar.io.collection import Collection
 from torchsar.io.cphd import metadata, vectors
@@ -28,8 +28,7 @@ from torchsar.io.frame import Frame
 from torchsar.io.gate import Gate
 from torchsar.scene import Array
 
-_COPY_BYTES, _GATE_BYTES = 1 << 20, 1 << 22  # of a block, which should stay in cache
-_GATE_PULSES = 16  # at least, to repay the planning of a long FFT
+_BLOCK_BYTES = 1 << 20  # stays in cache
 _EDGE = 0.1  # of a step, by which a sample may lie outside the band
 
 
@@ -78,15 +77,12 @@ class CphdFile:
         return replace(narrow, columns=slice(int(first[held].min()), int(stop[held].max())))
 
     def gate(self, grid: Grid, tolerance: float) -> tuple[Vectors, Gate | None]:
-        """The vectors as a grid's centre sees them, and the gate that `read` would apply."""
+        """The vectors as a grid's pixels see them, and the gate that `read` would apply."""
         checks.instance(grid, "grid", Grid)
         if not 0 < tolerance < 1:
             raise ValueError(f"tolerance must be a relative error such as 1e-4, not {tolerance}")
-        if grid.batch_shape:
-            raise ValueError("a reader gates to one grid, not a batch: pick one")
-        free, (rows, columns) = grid.free_points, grid.shape
-        center = grid.center if free is None else free[rows // 2, columns // 2]
-        seen = self.vectors.residual(center.numpy(force=True))
+        pixels = looks.pixels_of(self.geometry, grid)
+        seen = self.vectors.residual(looks.nearest_in(pixels, self.vectors.points))
         return seen, Gate.design(self._geometry(seen), grid, tolerance)
 
     def read(self, grid: Grid | None = None, *, tolerance: float = 1e-4) -> Collection:
@@ -120,10 +116,7 @@ class CphdFile:
     def _stream(self, signal: Signal, seen: Vectors, gate: Gate | None, samples: Tensor) -> None:
         count = self.columns.stop - self.columns.start
         width = 8 * (count if self.layout.domain == "FX" else self.channel.samples)
-        if gate is None and self.layout.domain == "FX":
-            run = max(_COPY_BYTES // width, 1)
-        else:
-            run = max(_GATE_BYTES // width, _GATE_PULSES)
+        run = max(_BLOCK_BYTES // width, 1) if gate is None else gate.run
         buffer = None if gate is None else samples.new_empty(min(run, len(self)), count)
         factors = _factors(seen) if gate is None else None
         first, stop = (np.clip(end - self.columns.start, 0, count) for end in self._spans())
@@ -245,7 +238,7 @@ def read_cphd(
 
     Args:
         grid: keep only the ranges of these pixels, as the blocks are read. The result then serves
-            this grid alone, and its band is wider than the collected one: see `Collection.window`.
+            this grid alone, and has a wider band than was collected: see `Collection.windowed`.
         tolerance: that of the former to come. The gate adds a tenth of it.
         options: those of `open_cphd`: channel, pulses, band, sign, troposphere and signals.
     """

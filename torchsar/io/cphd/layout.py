@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import io
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from torchsar import memory
 from torchsar.io import files
 from torchsar.io.files import Element
 from torchsar.scene import Array
@@ -106,6 +108,8 @@ class Layout:
 
     def read_parameters(self, channel: Channel) -> Array:
         offset = self.parameters.offset + channel.parameter_offset
+        size = 3 * channel.vectors * self.record.itemsize  # with what is made from them
+        memory.require(size, torch.device("cpu"), f"{self.path}: reading its vectors' parameters")
         return np.fromfile(self.path, self.record, channel.vectors, offset=offset)
 
 
@@ -121,17 +125,19 @@ def read_layout(path: Path) -> Layout:
         raise ValueError("it has the preamble of the CPHD that came before 0.3, which is not read")
     if not head.startswith(b"CPHD/"):
         raise ValueError("it is not a CPHD file: " + ("it is empty" if not head else _unlike(head)))
-    try:
-        first_line, header = cphd.read_file_header(io.BytesIO(head))
-    except ValueError as error:
-        raise ValueError("its header is cut short or garbled") from error
+    # sarkit's parser stops at a value that is empty or holds its own separator.
+    lines, terminator, _ = head.partition(b"\f\n")
+    if not terminator:
+        raise ValueError("it is truncated, or its header has no end")
+    first_line, *pairs = lines.decode(errors="replace").split("\n")
+    header = {key.strip(): value for key, _, value in (pair.partition(":=") for pair in pairs)}
     version = first_line.removeprefix("CPHD/").strip()
+    if not re.fullmatch(r"(0\.3|1)(\.\d+)*", version):
+        raise ValueError(f"it is CPHD {version[:20]!r}, and only versions 1 and 0.3 are read")
     if version.startswith("0.3"):
         from torchsar.io.cphd import legacy
 
         return legacy.read_layout(path, version, header)
-    if not version.startswith("1."):
-        raise ValueError(f"it is CPHD {version[:20]!r}, and only versions 1 and 0.3 are read")
 
     xml, parameters, signal = (
         block(path, header, name, f"{name}_BLOCK_BYTE_OFFSET", f"{name}_BLOCK_SIZE")

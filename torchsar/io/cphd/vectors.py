@@ -6,7 +6,7 @@ For a target whose delay, less the reference point's, is `dTOA0`, the phase in c
 
 `RdotR` is the receiver's range rate, and `dRdot` is the mean range rate less the reference point's.
 The first term is a scale on each vector's frequencies. The second depends on the target, so it is
-exact only at the point that `residual` is given. The third is left out.
+exact only at the points that `residual` is given. The third is left out.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ _SIGNALS = {0: "zeroed", 2: "noise only", 3: "possibly corrupt"}
 _REQUIRED = ("TxTime", "RcvTime", "TxPos", "RcvPos", "SRPPos", "SC0", "SCSS", "FX1", "FX2")
 _VENDORS = {"capella": "remove", "iceye": "model"}
 _ZENITH_DELAY, _SCALE_HEIGHT = 2.4, 7600.0  # metres, of a mean atmosphere at sea level
+_LARGEST_DOPPLER = 1e-3  # as a share of the frequency: that of 150 km/s
 _NEAREST, _FARTHEST = 6e6, 1e10  # metres from the Earth's centre
 
 
@@ -49,6 +50,7 @@ def usable(parameters: Array, signals: tuple[int, ...]) -> tuple[Array, str]:
                 sound &= np.isfinite(value)
             else:
                 sound &= (length(value) > _NEAREST) & (length(value) < _FARTHEST)
+    sound &= ~(np.abs(column(parameters, "aFDOP")) > _LARGEST_DOPPLER)
     sound &= (values["SCSS"] > 0) & (values["FX2"] > values["FX1"])
     for code, count in zip(*np.unique(signal[~wanted], return_counts=True), strict=True):
         reasons.append(f"{count:,} {_SIGNALS.get(code, f'with SIGNAL {code:g}')}")
@@ -128,9 +130,9 @@ class Vectors:
         """The vectors, if every echo in them comes this much later than its range says."""
         return replace(self, reference=self.reference - LIGHT_SPEED / 2 * seconds / self.scale)
 
-    def residual(self, point: Array) -> Vectors:
-        """The vectors with the terms that depend on the target made exact at one point."""
-        there, rates = sight(self.antennas, self.velocities, point)
+    def residual(self, points: Array) -> Vectors:
+        """The vectors with the terms that depend on the target made exact at a point for each."""
+        there, rates = sight(self.antennas, self.velocities, points)
         here, own = sight(self.antennas, self.velocities, self.points)
         motion = (there - here).sum(1) * (rates - own)[:, 1] / LIGHT_SPEED**2
         chirp = self.coupling * (rates - own).mean(1)
@@ -139,7 +141,7 @@ class Vectors:
 
 
 def sight(antennas: Array, velocities: Array, points: Array) -> tuple[Array, Array]:
-    """`[vectors, 2]` ranges and range rates, to one point or to one for each vector."""
+    """`[vectors, 2]` ranges and range rates, to a point for each vector."""
     offsets = antennas - points[..., None, :]
     ranges = length(offsets)
     return ranges, np.einsum("vlx,vlx->vl", offsets, velocities) / ranges

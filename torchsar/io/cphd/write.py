@@ -51,7 +51,8 @@ def write_cphd(path: Source, collection: Collection) -> None:
         )
 
     # No pulse may be sent before the collection starts.
-    lead = float(np.ceil(max(pulses.reference.max() / LIGHT_SPEED - acquisition.times[0], 0)))
+    farthest = vectors.length(pulses.antennas[0, 0] - acquisition.reference_points).max()
+    lead = float(np.ceil(max(farthest / LIGHT_SPEED - acquisition.times[0], 0)))
     labels = replace(acquisition.labels, start=acquisition.labels.start - timedelta(seconds=lead))
     parameters, reference = _parameters(pulses, acquisition, lead)
     tree = etree.ElementTree(etree.Element(f"{{{_NAMESPACE}}}CPHD", nsmap={None: _NAMESPACE}))
@@ -186,14 +187,12 @@ def _scene(pulses: Pulses, acquisition: Acquisition, lead: float) -> dict[str, A
     else:
         low, high = (extreme(acquisition.footprint @ axes.T, 0) for extreme in (np.min, np.max))
     corners = low + _CORNERS * (high - low)
-    seen = pulses.select(acquisition.seeing(middle[None]))
+    seen = pulses.select(acquisition.seeing(pulses, middle[None]))
     counts = np.ceil((high - low) * _OVERSAMPLING / sampling.resolution(seen, middle, axes))
     spacing = (high - low) / counts
 
-    first, last = (np.full(4, time) for time in acquisition.times[[0, -1]])
-    if acquisition.moving and acquisition.dwell is not None:
-        center, duration = acquisition.dwell.times(corners @ axes)
-        first, last = (np.clip(center + way * duration / 2, first, last) for way in (-1, 1))
+    lit = (acquisition.seeing(pulses, corner[None]) for corner in corners @ axes)
+    first, last = np.array([acquisition.times[indices[[0, -1]]] for indices in lit]).T
     bilinear = np.polynomial.polynomial.polyvander2d(corners[:, 0], corners[:, 1], [1, 1])
     center, duration = (
         np.linalg.solve(bilinear, values).reshape(2, 2) if np.ptp(values) else values[:1, None]
