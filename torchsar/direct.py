@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from torchsar import checks
+from torchsar.checks import Values
 from torchsar.geometry import LIGHT_SPEED, Geometry
 from torchsar.signals import flat, turn
 
@@ -54,6 +56,14 @@ def pixel_points(grid: Grid, batch: tuple[int, ...], i: Tensor, j: Tensor) -> Te
         items = torch.arange(len(i), device=i.device)[:, None]
         coordinates[..., 3 - field.shape[-1] :] = flat(field, 3, batch)[items, i, j]
     return frame[:, :1] + coordinates @ frame[:, 1:]
+
+
+def lighting(geometry: Geometry, point: Values) -> Geometry:
+    """Those pulses of one geometry whose beam is on a `[3]` point."""
+    lit = geometry.beam_weights(checks.as_tensor(point, "point")[None])[:, 0] >= 0.5
+    if not lit.any():
+        raise ValueError("the beam never lights this part of the grid")
+    return geometry.select(lit)
 
 
 def _phasors(geometry: Geometry, paths: Tensor) -> tuple[Tensor, Tensor]:

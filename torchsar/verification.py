@@ -117,7 +117,7 @@ def _sum(
     for rows, groups in direct.blocks(geometry, total[..., 0].numel(), total.shape[-1]):
         part, signal = geometry.select(rows), samples[..., rows, :].to(total.dtype) * band
         for some in groups:
-            weights = along[..., rows, :]  # broadcasts to [..., pulses, points]
+            weights = along[..., rows, :] * part.beam_weights(points[..., some, :], window.droop)
             total[..., some] += (weights * direct.terms(part, signal, points[..., some, :])).sum(-2)
     return total
 
@@ -179,7 +179,10 @@ def _sampling_findings(pulses: Pulses, pixels: Pixels) -> list[str]:
     # With a pixel's steps as the axes, the resolution comes out in pixels.
     origin, steps = pixels.lattice[:, 0], pixels.lattice[:, 1:]
     middle = origin + np.array(pixels.shape) // 2 @ steps
-    cells = 1 / sampling.resolution(pulses, middle, steps)
+    try:
+        cells = 1 / sampling.resolution(pulses, middle, steps)
+    except ValueError:
+        return [*findings, "no pulses light the grid's middle, or they resolve nothing there"]
     if cells.max() > _COARSE:
         findings.append(
             "the pixels are {:.2f} x {:.2f} resolution cells apart, so the image's spectrum is "

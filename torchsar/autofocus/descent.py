@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchsar import aperture, checks
-from torchsar.autofocus.gradient import phase_gradient, suits_phase_gradient
+from torchsar.autofocus.gradient import phase_gradient, unsuited
 from torchsar.autofocus.job import Job, modes
 from torchsar.autofocus.losses import Loss, entropy_loss
 from torchsar.checks import Values
@@ -44,7 +44,7 @@ def fit_phase(
         terms: how many smooth curves are added to the start, about two for each cycle across the
             aperture. None frees every pulse.
         steps: about the most images to form.
-        start: by default `phase_gradient`'s estimate, or zero if the aperture is too wide for it.
+        start: by default `phase_gradient`'s estimate, or zero where that cannot be used.
     """
     job = Job.of(former, samples, geometry, grid)
     first = _phase_start(job) if start is None else _given(job, start)
@@ -99,7 +99,7 @@ def fit_track(
 
 
 def _phase_start(job: Job) -> Tensor:
-    if not suits_phase_gradient(job):
+    if unsuited(job):
         return torch.zeros_like(job.strength, dtype=torch.float64)
     return job.flat(phase_gradient(job.former, job.samples, *job.given), 1).double()
 
@@ -134,7 +134,7 @@ def _descend(
     if not items or count < 1:
         return best
     least = best.new_full((items,), math.inf)
-    idle = 2 if suits_phase_gradient(job) else 1
+    idle = 1 if unsuited(job) else 2
     curves = modes(_along(job), torch.ones_like(job.live), idle + count)
     fixed, basis = curves[..., :idle], curves[..., idle:]
 

@@ -31,8 +31,11 @@ class Refiner:
         between = self.gaps.where(self.gaps > 0, math.nan)
         self.usual = between.nanmedian(1, keepdim=True)[0].nan_to_num(1.0)  # between pulses
         self.modes = modes(along, live, min(_MOST_MODES, max(2, along.shape[1] // 2)))
-        self.line = (along - (along * live).sum(1, keepdim=True) / self.count) * live
+        self.line = (along - self.mean(along)) * live
         self.slope = self.line / (self.line.square().sum(1, keepdim=True) + 1e-30)
+
+    def mean(self, values: Tensor) -> Tensor:
+        return (values * self.live).sum(1, keepdim=True) / self.count
 
     def tilt(self, phase: Tensor) -> Tensor:
         """`[items, 1]`: the cells by which this phase shifts the image."""
@@ -110,9 +113,12 @@ def _filtered(parts: Tensor, own: Tensor, trust: Tensor) -> Tensor:
 
     clutter = _local(square(real), 4) + 1e-8
     spread = square(imaginary - mean(imaginary, trust / clutter)[..., None])
-    weights = 2 * trust / (clutter + _local(spread, 4))
-    # Lines through a row of like scatterers share their clutter, so it does not average out.
-    noise = torch.maximum(1 / weights.sum(-1), _local(square(mean(real, weights)), 3))
+    clutter = (clutter + _local(spread, 4)) / 2
+    weights, floor = trust / clutter, clutter.median(1, keepdim=True)[0]
+    # Rows of like scatterers disturb most lines at the same rate, and that does not average out.
+    # A mean of roots ignores the few lines that have a neighbour by chance.
+    shared = mean((clutter - 4 * floor).clamp(min=0).sqrt(), trust / floor).square() / 4
+    noise = torch.maximum(1 / weights.sum(-1), shared)
     whole = own + mean(imaginary, weights)
     signal_to_noise = _local(square(whole), 3) / noise
     return whole * (1 - (2 / signal_to_noise).square()).clamp(min=0)

@@ -35,7 +35,7 @@ def phase_gradient(
 
     Remove it with `remove_phase`, which multiplies by `exp(-j phase)`. It has no mean and no term
     that would only shift the image. Where it would not sharpen the image, it is zero. It usually
-    takes two images, and never more than five.
+    takes two or three images, and never more than five.
 
     Args:
         former: its grid may have any orientation, and may be a small part of the scene.
@@ -53,11 +53,8 @@ def phase_gradient(
     best = torch.zeros_like(job.strength, dtype=torch.float64)
     if not len(best) or best.shape[1] < _LEAST_PULSES:
         return job.unflat(best).to(job.strength.dtype)
-    if not suits_phase_gradient(job):
-        raise ValueError(
-            f"the aperture spans over {_WIDEST_DEGREES} degrees, too many for phase_gradient: "
-            "focus parts of it with geometry.select, or use autofocus.fit_phase"
-        )
+    if reason := unsuited(job):
+        raise ValueError(reason)
     aperture = Aperture(job)
     refiner = Refiner(aperture.along, aperture.live)
     pixels = math.prod(job.grid.shape)
@@ -83,28 +80,35 @@ def phase_gradient(
             votes = coarse.focus(jury, aperture.along, phase)
         before = phase
         phase = refiner.without_ripple(_estimate(scatterers, refiner, phase, blurred), ripple)
-        # A polish too small to need another image is judged by the last one.
         settled = (refiner.rms(phase - before) < _SETTLED) & (not blurred)
-        if not (last := bool((done | settled).all())):
+        proven = settled & (sharpness >= bar)  # a small polish of a success needs no new image
+        if not (done | proven).all():
             bright, measured, _ = survey(phase)
-            sharpness = sharpness.where(settled, measured)
+            sharpness = sharpness.where(proven, measured)
         keep = (sharpness >= bar) & (coarse.focus(jury, aperture.along, phase) > votes) & ~done
-        best, bar, done = (
-            phase.where(keep[:, None], best),
-            sharpness.where(keep, bar),
-            done | settled,
-        )
-        if last:
+        best, bar = phase.where(keep[:, None], best), sharpness.where(keep, bar)
+        done |= settled
+        if done.all():
             break
     return job.unflat(aperture.stored(best)).to(job.strength.dtype)
 
 
-def suits_phase_gradient(job: Job) -> bool:
-    """Whether the pulses look at the grid from one side, so that it has lines of equal range."""
+def unsuited(job: Job) -> str | None:
+    """Why the method cannot work, unless every pulse sees the whole grid, and from one side."""
+    if job.geometry.beam_table is not None:
+        return (
+            "phase_gradient needs every pulse to light the whole grid, but this beam moves: take "
+            "a chip's own pulses with geometry.select(pulses).with_beam(None), or use fit_phase"
+        )
     middle, plane = job.plane()
     looks = job.looks(middle)[:, :, 0] @ plane.mT
     cosines = torch.cosine_similarity(looks, looks.mean(1, keepdim=True), dim=-1)
-    return bool((cosines > math.cos(math.radians(_WIDEST_DEGREES / 2))).all())
+    if (cosines < math.cos(math.radians(_WIDEST_DEGREES / 2))).any():
+        return (
+            f"the aperture spans over {_WIDEST_DEGREES} degrees, too many for phase_gradient: "
+            "focus parts of it with geometry.select, or use fit_phase"
+        )
+    return None
 
 
 def _estimate(scatterers: Scatterers, refiner: Refiner, phase: Tensor, blurred: bool) -> Tensor:
@@ -113,9 +117,12 @@ def _estimate(scatterers: Scatterers, refiner: Refiner, phase: Tensor, blurred: 
     update, peaks = coarse.search(scatterers.histories(phase), refiner.along, refiner.live, widest)
     phase = refiner.unwrapped(phase + update)
     tilt = refiner.tilt(phase)
-    phase = phase - math.tau * tilt * refiner.line
+    phase = phase - math.tau * tilt * refiner.line - refiner.mean(phase)
+    if blurred:
+        return phase
     scatterers.shift(peaks + tilt)
-    for _ in range(1 if blurred else 2):
-        scatterers.centre(phase, refiner.doppler)
+    scatterers.centre_in_range(phase)
+    for _ in range(2):
+        scatterers.shift(refiner.doppler(scatterers.histories(phase)))
         phase = refiner.refine(scatterers.histories(phase), phase)
     return phase

@@ -7,7 +7,6 @@ hundreds of metres from orbit.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -166,11 +165,12 @@ def _refocus(job: Job, samples: Tensor, times: Values, velocity: Values, follow:
 def _displacement(job: Job, path: Tensor, times: Tensor) -> Tensor:
     """From the grid's middle to the start of a mover that has its mean range and Doppler."""
     middle, plane = map(job.unflat, job.plane())
-    centred = times - times.mean(-1, keepdim=True)
-    if not centred.any(-1).all():
+    if not times.diff().any(-1).all():
         raise ValueError("times must differ from pulse to pulse")
-    slope = centred / centred.norm(dim=-1, keepdim=True)
-    moments = torch.stack([torch.full_like(slope, 1 / math.sqrt(slope.shape[-1])), slope], -2)
+    lit = job.geometry.beam_weights(middle)[..., 0]
+    centred = times - (lit * times).sum(-1, keepdim=True) / (lit.sum(-1, keepdim=True) + 1e-300)
+    moments = torch.stack(torch.broadcast_tensors(lit, lit * centred), -2)
+    moments = torch.nn.functional.normalize(moments, dim=-1)
 
     def sight(points: Tensor) -> tuple[Tensor, Tensor]:
         legs = torch.stack(torch.broadcast_tensors(*(points - e for e in job.geometry._ends())))

@@ -8,7 +8,6 @@ the grid's orientation, the range or the second antenna.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import torch
 from scipy.fft import next_fast_len
@@ -50,7 +49,8 @@ class Aperture:
         self.antennas = stored.take_along_dim(self.order[:, None, :, None], 2)
         self.reference = self.sorted(job.flat(reference, 1))[..., None]
         self.rate, self.step_rate = (  # turns per metre of range
-            self.sorted(part)[..., None] * (2 / LIGHT_SPEED) for part in job.flat(band, 2).unbind(1)
+            self.sorted(part)[..., None] * (2 / LIGHT_SPEED)
+            for part in job.flat(band, 2).unbind(1)[:2]
         )
 
     def sorted(self, stored: Tensor) -> Tensor:
@@ -116,11 +116,14 @@ class Scatterers:
         self.aperture = aperture
         points = points - aperture.middle
         cells = aperture.sensitivity(points)
-        chosen = _distinct(points, heights, cells, blurred).topk(min(count, points.shape[1]))[1]
+        distinct = _distinct(points, heights, cells, blurred)
+        chosen = heights.where(distinct, 1e-12 * heights).topk(min(count, len(heights[0])))[1]
         self.points = points.take_along_dim(chosen[..., None], 1)
         in_plane = cells.take_along_dim(chosen[..., None, None], 1) @ aperture.plane[:, None].mT
         self._metres = torch.linalg.pinv(in_plane, rtol=1e-6).mT @ aperture.plane[:, None]
         self._early, self._envelope, self._late = _envelopes(aperture, self.points)
+        if not blurred:  # more of a smear does no harm, but a far sidelobe's phase is curved
+            self._envelope *= distinct.gather(1, chosen)[:, None]
 
     def shift(self, peaks: Tensor) -> None:
         """Move the points, within the grid's plane, to peaks at `[items, count]` Doppler cells."""
@@ -130,8 +133,8 @@ class Scatterers:
         """`[items, pulses, count]`, with a sorted `[items, pulses]` phase error removed."""
         return self._envelope * self._carrier(phase)
 
-    def centre(self, phase: Tensor, doppler: Callable[[Tensor], Tensor]) -> None:
-        """Move each point onto its peak, given a measure of histories' Doppler in cells.
+    def centre_in_range(self, phase: Tensor) -> None:
+        """Move each point to the range of its peak. Its envelopes stay, so this is done once.
 
         Over a wide angle, a fraction of a range cell looks like a quadratic phase error. The phase
         cannot tell them apart, but the envelope can: the ratio below is exact for a sinc.
@@ -141,7 +144,6 @@ class Scatterers:
         outwards = self.aperture.step_rate[:, 0].sign()  # a falling band reverses the profile
         in_range = outwards * (late - early) / (late + early + 1e-30) / 2
         self.points = self.points + in_range[..., None] * self._metres[:, :, 0]
-        self.shift(doppler(self._envelope * carrier))
 
     def _carrier(self, phase: Tensor) -> Tensor:
         turns = self.aperture.offsets(self.points).mul_(self.aperture.rate)
@@ -149,12 +151,12 @@ class Scatterers:
 
 
 def _distinct(points: Tensor, heights: Tensor, cells: Tensor, blurred: bool) -> Tensor:
-    """The heights, far lower for those that could be a brighter one's sidelobe or smear."""
+    """Which candidates are too bright to be a brighter one's sidelobe or smear."""
     cells = cells[:, :, :1] if blurred else cells
     own = (cells @ points[..., None]).float()  # [items, count, axes, 1]
     apart = (cells.flatten(1, 2) @ points.mT).float().unflatten(1, cells.shape[1:3]).sub_(own)
-    skirts = apart.square_().add_(1).prod(2).reciprocal_().mul_(3 * heights[:, None])
-    return torch.where(skirts.tril_(-1).amax(-1) > heights, 1e-12 * heights, heights)
+    skirts = apart.square_().add_(1).prod(2).reciprocal_().mul_(1.2 * heights[:, None])
+    return skirts.tril_(-1).amax(-1) < heights
 
 
 def _envelopes(aperture: Aperture, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from torchsar import checks, sampling
+from torchsar import checks, direct, sampling
 from torchsar.geometry import LIGHT_SPEED, Geometry
 from torchsar.grid import Grid
 from torchsar.quality import PointResponse
@@ -72,7 +72,10 @@ def show_geometry(
     _sway(sway, pulses.antennas[0][:, chosen], marks[4])
     steps = pixels.lattice[0, 1:]
     lengths = np.linalg.norm(steps, axis=1, keepdims=True)
-    _spectrum(spectrum, pulses.select(chosen), marks[4], steps / np.maximum(lengths, 1e-30))
+    lit = Pulses.of(*pulse_tensors(direct.lighting(geometry, marks[4])), pulses.count, ())
+    _spectrum(
+        spectrum, lit.select(lit.spread(_MOST_PULSES)), marks[4], steps / np.maximum(lengths, 1e-30)
+    )
     return figure
 
 

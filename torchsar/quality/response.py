@@ -175,7 +175,7 @@ class _Chip:
     def line(self, direction: Array, offsets: Array) -> tuple[Array, Array]:
         """The offsets from the peak that lie in the chip, and the powers there over the peak's."""
         places = self.peak + offsets[:, None] * direction
-        inside = ((places > -0.5) & (places < np.array(self.values.shape) - 0.5)).all(1)
+        inside = ((places > -0.25) & (places < np.array(self.values.shape) - 0.75)).all(1)
         rows, columns = (self._weights(places[inside, axis], axis) for axis in range(2))
         return offsets[inside], np.abs((rows @ self.values * columns).sum(1) / self.magnitude) ** 2
 
@@ -274,7 +274,9 @@ def _ridges(geometry: Geometry, position: Array, steps: Array) -> Array:
     checks.instance(geometry, "geometry", Geometry)
     if geometry.batch_shape:
         raise ValueError(f"geometry must be one, not a batch of {list(geometry.batch_shape)}")
-    pulses = Pulses.of(*pulse_tensors(geometry), geometry.num_frequencies, ())
+    pulses = Pulses.of(
+        *pulse_tensors(direct.lighting(geometry, position)), geometry.num_frequencies, ()
+    )
     looks = steps @ pulses.looks(position[None])[0][:, pulses.order[0]]
     normals = np.stack([looks[:, -1] - looks[:, 0], looks.mean(1)])
     if abs(np.linalg.det(normals)) <= 1e-9 * np.square(looks).max():
