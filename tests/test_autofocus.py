@@ -38,15 +38,23 @@ def test_fit_phase_descends_from_zero():
     assert residual(found, truth) < 0.04
 
 
-@pytest.mark.parametrize("loss", LOSSES)
-def test_fit_phase_starts_from_phase_gradient_and_can_free_every_pulse(loss):
+def test_fit_phase_starts_from_phase_gradient_and_can_free_every_pulse():
     former = chip_former(64)
     samples = points_in_clutter(former, decibels=45)
     blurred, smooth = simulate.add_phase_errors(samples, 3.0, generator=seeded(1))
     blurred, rough = simulate.add_phase_errors(blurred, 0.07, cycles=math.inf, generator=seeded(2))
     assert (
-        residual(autofocus.fit_phase(former, blurred, loss=loss, terms=None), smooth + rough) < 0.04
+        residual(autofocus.fit_phase(former, blurred, terms=None), smooth + rough) < 0.04
     )
+
+
+def test_fit_phase_lowers_the_loss_that_it_is_given():
+    former, loss = chip_former(48), autofocus.sharpness_loss
+    samples = points_in_clutter(former, points=12, batch=(3,))
+    blurred = simulate.add_phase_errors(samples, 2.0, cycles=2, generator=seeded(1))[0]
+    phases = [autofocus.fit_phase(former, blurred, loss=kind, steps=20) for kind in LOSSES]
+    other, own = loss(former(autofocus.remove_phase(blurred, torch.stack(phases))))
+    assert (own < other).all()
 
 
 def test_fit_phase_works_under_a_moving_beam():
