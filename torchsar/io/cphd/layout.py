@@ -17,6 +17,7 @@ from torchsar.scene import Array
 
 _LONGEST_HEADER, _LONGEST_XML = 1 << 20, 1 << 28
 _COMPONENTS = {"CF8": ">f4", "CI4": ">i2", "CI2": "i1"}
+_POLARIZATIONS = {*"HVXYSE", "RHC", "LHC"}
 _NUMBERS = ("TxTime", "RcvTime", "SC0", "SCSS", "FX1", "FX2")
 _POINTS = ("TxPos", "RcvPos", "SRPPos")
 
@@ -204,7 +205,7 @@ def _channel(root: Element, entry: Element) -> Channel:
     identifier, ends = files.text(entry, "Identifier"), []
     if (about := identified(root, "Channel/Parameters", identifier)) is not None:
         ends = [files.text(about, f"Polarization/{end}Pol", "") for end in ("Tx", "Rcv")]
-    polarization = ":".join(ends) if all(end not in ("", "UNSPECIFIED") for end in ends) else ""
+    polarization = ":".join(ends) if _POLARIZATIONS.issuperset(ends) else ""
     sizes = ("NumVectors", "NumSamples", "SignalArrayByteOffset", "PVPArrayByteOffset")
     return Channel(identifier, polarization, *(files.number(entry, name, int) for name in sizes))
 

@@ -22,11 +22,17 @@ from torchsar.scene import Array
 TROPOSPHERES = ("standard", "vendor", "remove", "model")
 
 _SIGNALS = {0: "zeroed", 2: "noise only", 3: "possibly corrupt"}
-_REQUIRED = ("TxTime", "RcvTime", "TxPos", "RcvPos", "SRPPos", "SC0", "SCSS", "FX1", "FX2")
+# What a value, or a vector's length, can be. Producers mark invalid vectors with NaN or with zeros.
+_REQUIRED = (
+    dict.fromkeys(("TxPos", "RcvPos", "SRPPos"), (6e6, 1e10))
+    | dict.fromkeys(("TxTime", "RcvTime", "SC0", "FX1", "FX2"), (-1e15, 1e15))
+    | {"SCSS": (1e-15, 1e15)}
+)
+_OPTIONAL = dict.fromkeys(("TxVel", "RcvVel"), (-1, 1e5)) | dict.fromkeys(
+    ("aFDOP", "aFRR1", "TDTropoSRP"), (-1e-3, 1e-3)
+)
 _VENDORS = {"capella": "remove", "iceye": "model"}
 _ZENITH_DELAY, _SCALE_HEIGHT = 2.4, 7600.0  # metres, of a mean atmosphere at sea level
-_LARGEST_DOPPLER = 1e-3  # as a share of the frequency: that of 150 km/s
-_NEAREST, _FARTHEST = 6e6, 1e10  # metres from the Earth's centre
 
 
 def column(parameters: Array, name: str, default: float = 0.0) -> Array:
@@ -43,15 +49,12 @@ def usable(parameters: Array, signals: tuple[int, ...]) -> tuple[Array, str]:
     """Which vectors to keep, and an account of the others."""
     signal, reasons = column(parameters, "SIGNAL", 1), []
     wanted, sound = np.isin(signal, signals), np.isfinite(column(parameters, "AmpSF"))
-    values = {name: column(parameters, name) for name in _REQUIRED}
     with np.errstate(all="ignore"):
-        for value in values.values():
-            if value.ndim == 1:
-                sound &= np.isfinite(value)
-            else:
-                sound &= (length(value) > _NEAREST) & (length(value) < _FARTHEST)
-    sound &= ~(np.abs(column(parameters, "aFDOP")) > _LARGEST_DOPPLER)
-    sound &= (values["SCSS"] > 0) & (values["FX2"] > values["FX1"])
+        for name, (least, most) in (_REQUIRED | _OPTIONAL).items():
+            value = column(parameters, name)
+            size = length(value) if value.ndim > 1 else value
+            sound &= ((size > least) & (size < most)) | (np.isnan(size) & (name in _OPTIONAL))
+    sound &= column(parameters, "FX2") > column(parameters, "FX1")
     for code, count in zip(*np.unique(signal[~wanted], return_counts=True), strict=True):
         reasons.append(f"{count:,} {_SIGNALS.get(code, f'with SIGNAL {code:g}')}")
     if unsound := np.count_nonzero(wanted & ~sound):
@@ -84,7 +87,7 @@ class Vectors:
     @classmethod
     def of(cls, parameters: Array, rows: Array, frame: Frame) -> Vectors:
         def get(name: str, default: float = 0.0) -> Array:
-            return np.nan_to_num(column(parameters, name, default)[rows], posinf=0, neginf=0)
+            return np.nan_to_num(column(parameters, name, default)[rows])
 
         antennas = frame.to_local(np.stack([get("TxPos"), get("RcvPos")], 1)).numpy()
         velocities = np.stack([get("TxVel") @ frame.axes.T, get("RcvVel") @ frame.axes.T], 1)
