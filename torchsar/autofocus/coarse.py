@@ -6,6 +6,7 @@ its peak, keeps a window of it, and integrates the phase gradient that the lines
 
 from __future__ import annotations
 
+import cmath
 import math
 
 import torch
@@ -79,12 +80,9 @@ class _Lines:
         phase = self.phase + update
         spectra, powers, sharpness = self._transform(phase)
         worse = (sharpness <= margin * self.sharpness).nonzero()[:, 0]
-        now = phase, spectra, powers, sharpness
-        for new, old in zip(
-            now, (self.phase, self.spectra, self.power, self.sharpness), strict=True
-        ):
-            new[worse] = old[worse]
-        self.phase, self.spectra, self.power, self.sharpness = now
+        phase[worse], spectra[worse] = self.phase[worse], self.spectra[worse]
+        powers[worse], sharpness[worse] = self.power[worse], self.sharpness[worse]
+        self.phase, self.spectra, self.power, self.sharpness = phase, spectra, powers, sharpness
 
     def centre(self, width: float) -> Tensor:
         """Move each peak to the brightest bin within `width` cells, and return those offsets."""
@@ -98,16 +96,14 @@ class _Lines:
         offsets = self.centre(width)
         size = next_fast_len(min(2 * len(offsets), self.length), real=True)
         smooth = torch.fft.ifft(self._around(self.spectra, offsets), size)
-        # The window starts at its lowest bin, which turns every step by the same angle.
         steps = (smooth[..., 1:] * smooth[..., :-1].conj()).sum(1)
         if width > cycles:
             rates = torch.fft.fftfreq(size, self.bins_per_cell / size, device=steps.device)
             low_pass = (-((rates / cycles) ** 2)).exp()
             steps = torch.fft.ifft(torch.fft.fft(steps, size) * low_pass)[:, :-1]
-        steps = (
-            steps * complex(turn(torch.tensor(-math.tau * (len(offsets) // 2) / size)))
-        ).angle()
-        curve = torch.nn.functional.pad(steps.double().cumsum(-1), (1, 1))
+        # The window starts at its lowest bin, which turns every step by the same angle.
+        angles = (steps * cmath.rect(1, -math.tau * (len(offsets) // 2) / size)).angle()
+        curve = torch.nn.functional.pad(angles.double().cumsum(-1), (1, 1))
         place = (self.along + 0.5) * (size / self.bins_per_cell)
         below = place.long()
         return torch.lerp(curve.gather(1, below), curve.gather(1, below + 1), place - below)

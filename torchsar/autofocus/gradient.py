@@ -38,11 +38,11 @@ def phase_gradient(
     takes two or three images, and never more than five.
 
     Args:
-        former: its grid may have any orientation, and may be a small part of the scene.
+        former: its grid may have any orientation, and may be a part of the scene.
         samples: `[..., pulses, frequencies]`. Pulses may be unsorted, missing or zero.
         geometry, grid: as for a call of the former.
         ripple: an error much faster than the main one is left in if it is under this many radians
-            rms. The default costs at most 0.04 dB of a peak. Zero removes all that can be measured.
+            rms. The default costs a peak up to 0.04 dB. Zero removes all that can be measured.
 
     Returns:
         `[..., pulses]`, in radians, real and of the samples' precision. It has no gradient.

@@ -57,7 +57,8 @@ class Aperture:
         return stored.gather(1, self.order)
 
     def stored(self, ordered: Tensor) -> Tensor:
-        return torch.empty_like(ordered).scatter_(1, self.order, ordered)
+        index = self.order.view(*self.order.shape, *[1] * (ordered.ndim - 2)).expand_as(ordered)
+        return torch.empty_like(ordered).scatter_(1, index, ordered)
 
     def distances(self, points: Tensor) -> Tensor:
         """`[items, legs, pulses, count]`, to `[items, count, 3]` points about the middle."""
@@ -166,10 +167,7 @@ def _envelopes(aperture: Aperture, points: Tensor) -> tuple[Tensor, Tensor, Tens
     """
     job, count = aperture.job, aperture.job.geometry.num_frequencies
     length, half = next_fast_len(2 * count), count // 2
-    places = aperture.offsets(points).mul_(aperture.step_rate * length)
-    places = torch.empty_like(places).scatter_(
-        1, aperture.order[..., None].expand_as(places), places
-    )
+    places = aperture.stored(aperture.offsets(points).mul_(aperture.step_rate * length))
     floor = places.floor()
     t, below = places.sub_(floor).float().flatten(0, 1), floor.long().flatten(0, 1) % length
     gains = aperture.gains.flatten()[:, None]
@@ -191,7 +189,7 @@ def _envelopes(aperture: Aperture, points: Tensor) -> tuple[Tensor, Tensor, Tens
 
     early, middle, late = torch.lerp(taps[:3], taps[1:], t.to(taps.dtype))
     bend = taps[0] - taps[1] - taps[2] + taps[3]
-    envelope = middle.addcmul_(bend, 0.3 * t * (t - 1))
+    envelope = middle.addcmul_(bend, 0.3 * t * (t - 1))  # a cubic's 1/4, raised to suit a sinc
     firsts = torch.arange(0, len(rows), places.shape[1], device=rows.device)[:, None]
     index = (firsts + aperture.order).flatten()
     early, envelope, late = (

@@ -26,5 +26,5 @@ class PeakImage(AxesImage):
         if unsampled or max(size) == 1:
             return super().make_image(renderer, magnification, unsampled)
         spread = copy.copy(self)
-        spread.set_data(maximum_filter(values.filled(-np.inf), size))
+        spread.set_data(maximum_filter(np.ma.filled(values, -np.inf), size))
         return AxesImage.make_image(spread, renderer, magnification, unsampled)

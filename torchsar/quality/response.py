@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,33 +13,12 @@ from torchsar.checks import Values
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.quality import arguments
+from torchsar.quality.cuts import LOBES, Chip, Cut, box_about, decibels
 from torchsar.scene import Array, Pulses, pulse_tensors
 from torchsar.signals import as_image, power
 
-_LOBES = 10  # a cut runs this many times as far as the first null, each way
-_STEPS = 64  # of a cut, from the peak to the first null
 _SEARCH = 8  # pixels each way from `near`
 _LEAST_RADIUS, _MOST_RADIUS = 48, 512  # pixels of the chip, each way
-
-
-@dataclass(frozen=True)
-class Cut:
-    """A line through a response's peak. A measure that the image is too small to show is NaN.
-
-    Attributes:
-        width: between the half-power points.
-        peak_sidelobe_db: the highest power beyond the first nulls, over the peak's.
-        integrated_sidelobe_db: the energy from the first nulls out to ten times as far, over the
-            energy between them.
-        offsets, decibels: the curve, from the peak.
-    """
-
-    name: str
-    width: float
-    peak_sidelobe_db: float
-    integrated_sidelobe_db: float
-    offsets: Array = field(repr=False)
-    decibels: Array = field(repr=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,9 +96,9 @@ def point_response(
 
     radius = _LEAST_RADIUS
     while True:
-        chip = _Chip(pixels, start, radius)
+        chip = Chip(pixels, start, radius)
         nulls = np.array([chip.first_null(axis) for axis in np.eye(2)])
-        if radius >= min(1.3 * _LOBES * nulls.max(), _MOST_RADIUS, max(pixels.shape)):
+        if radius >= min(1.3 * LOBES * nulls.max(), _MOST_RADIUS, max(pixels.shape)):
             break
         radius *= 2
 
@@ -133,7 +111,7 @@ def point_response(
         chip.cut(name, direction, float(np.linalg.norm(direction @ steps)))
         for name, direction in zip(names, directions, strict=True)
     )
-    reach = np.minimum(0.6 * _LOBES * nulls, radius)
+    reach = np.minimum(0.6 * LOBES * nulls, radius)
     lines = chip.peak[:, None] + reach[:, None] * np.linspace(-1, 1, 161)
     return PointResponse(
         pixel=tuple(pixel.tolist()),
@@ -141,92 +119,9 @@ def point_response(
         magnitude=chip.magnitude,
         cuts=(first, second),
         unit="m" if in_metres else "pixels",
-        surroundings=_decibels(chip.lattice(*lines) / chip.magnitude),
+        surroundings=decibels(chip.lattice(*lines) / chip.magnitude),
         reach=tuple((reach * np.linalg.norm(steps, axis=1)).tolist()),
     )
-
-
-class _Chip:
-    """The pixels about a peak, interpolated as a band-limited signal."""
-
-    def __init__(self, image: Tensor, start: Array, radius: int) -> None:
-        box = _box(start, radius)
-        self.corner = np.array([part.start for part in box])
-        values = image[box].cpu().numpy().astype(complex)
-        if not np.isfinite(values).all():
-            raise ValueError("image has NaN or infinity about the point")
-        self.peak = (start - self.corner).astype(float)
-        # A backprojected image keeps its carrier, so its spectrum may lie anywhere in the band.
-        for axis in range(2):
-            ramp = _carrier(np.moveaxis(values, axis, 0), np.roll(start - self.corner, axis))
-            values = values * np.expand_dims(
-                np.exp(-1j * ramp * np.arange(values.shape[axis])), 1 - axis
-            )
-        self.values = values
-        for span in (1, 1 / 8, 1 / 64, 1 / 512):
-            rows, columns = self.peak[:, None] + np.linspace(-span, span, 17)
-            heights = self.lattice(rows, columns)
-            i, j = np.unravel_index(heights.argmax(), heights.shape)
-            self.peak, self.magnitude = np.array([rows[i], columns[j]]), float(heights[i, j])
-
-    def lattice(self, rows: Array, columns: Array) -> Array:
-        return np.abs(self._weights(rows, 0) @ self.values @ self._weights(columns, 1).T)
-
-    def line(self, direction: Array, offsets: Array) -> tuple[Array, Array]:
-        """The offsets from the peak that lie in the chip, and the powers there over the peak's."""
-        places = self.peak + offsets[:, None] * direction
-        inside = ((places > -0.25) & (places < np.array(self.values.shape) - 0.75)).all(1)
-        rows, columns = (self._weights(places[inside, axis], axis) for axis in range(2))
-        return offsets[inside], np.abs((rows @ self.values * columns).sum(1) / self.magnitude) ** 2
-
-    def first_null(self, direction: Array) -> float:
-        """Pixels to the first minimum past half power, on the side where it is farther."""
-        offsets = np.linspace(0, max(self.values.shape) / 2, 400)
-        sides = (self.line(sign * direction, offsets) for sign in (-1, 1))
-        return max(float(places[_null(powers)]) for places, powers in sides) or 1.0
-
-    def cut(self, name: str, direction: Array, length: float) -> Cut:
-        """The cut along `direction`, a move in pixels whose length is `length`."""
-        step = self.first_null(direction) / _STEPS
-        most = (_LOBES + 1) * _STEPS
-        offsets, powers = self.line(direction, step * np.arange(-most, most + 1))
-        middle = int(np.abs(offsets).argmin())
-        width, main, lobes = 0.0, 1.0, []
-        for side in (powers[middle::-1], powers[middle:]):
-            null, below = _null(side), int((side < 0.5).argmax())
-            width += (
-                np.interp(0.5, side[[below, below - 1]], [below, below - 1]) if below else np.nan
-            )
-            main += side[1 : null + 1].sum()
-            lobes.append(side[null + 1 : _LOBES * null + 1])
-        rest = np.concatenate(lobes)
-        peak, total = (rest.max(), rest.sum() / main) if len(rest) else (np.nan, np.nan)
-        levels = (10 * math.log10(ratio) for ratio in (peak, total))
-        curve = offsets * length, _decibels(np.sqrt(powers))
-        return Cut(name, float(width * step * length), next(levels), next(levels), *curve)
-
-    def _weights(self, places: Array, axis: int) -> Array:
-        return np.sinc(places[:, None] - np.arange(self.values.shape[axis]))
-
-
-def _null(powers: Array) -> int:
-    """The first minimum under half power of a curve that starts at its peak, or else its end."""
-    rising = (np.diff(powers) > 0) & (powers[:-1] < 0.5)
-    return int(rising.argmax()) if rising.any() else len(powers) - 1
-
-
-def _carrier(values: Array, peak: Array) -> float:
-    """Radians per row at the centre of the spectrum."""
-    steps = values[1:] * values[:-1].conj()
-    if abs(steps.sum()) > 0.05 * np.vdot(values, values).real or not len(steps):
-        return float(np.angle(steps.sum()))
-    # A spectrum that fills the band has no centre, but the main lobe still shows the carrier.
-    beside = steps[max(peak[0] - 1, 0) : peak[0] + 1, peak[1]]
-    return float(np.angle(beside[np.abs(beside).argmax()]))
-
-
-def _box(middle: Array, radius: int) -> tuple[slice, ...]:
-    return tuple(slice(max(k - radius, 0), k + radius + 1) for k in middle.tolist())
 
 
 def _brightest(image: Tensor, near: Array | None) -> Array:
@@ -234,7 +129,7 @@ def _brightest(image: Tensor, near: Array | None) -> Array:
     if near is not None:
         if (near < 0).any() or (near >= image.shape).any():
             raise ValueError(f"near lies outside the image, at pixel {near.tolist()}")
-        box = _box(near, _SEARCH)
+        box = box_about(near, _SEARCH)
         corner, image = np.array([part.start for part in box]), image[box]
     peaks = [band.abs().nan_to_num(0).max(1) for band in image.split(256)]
     heights, columns = (torch.cat(parts) for parts in zip(*peaks, strict=True))
@@ -283,7 +178,3 @@ def _ridges(geometry: Geometry, position: Array, steps: Array) -> Array:
         raise ValueError("this geometry has no range and azimuth in the grid's plane: leave it out")
     ridges = np.linalg.inv(normals).T[::-1]
     return ridges / np.linalg.norm(ridges, axis=1, keepdims=True)
-
-
-def _decibels(ratio: Array) -> Array:
-    return 20 * np.log10(np.maximum(ratio, 1e-10))
