@@ -43,9 +43,7 @@ def test_fit_phase_starts_from_phase_gradient_and_can_free_every_pulse():
     samples = points_in_clutter(former, decibels=45)
     blurred, smooth = simulate.add_phase_errors(samples, 3.0, generator=seeded(1))
     blurred, rough = simulate.add_phase_errors(blurred, 0.07, cycles=math.inf, generator=seeded(2))
-    assert (
-        residual(autofocus.fit_phase(former, blurred, terms=None), smooth + rough) < 0.04
-    )
+    assert residual(autofocus.fit_phase(former, blurred, terms=None), smooth + rough) < 0.04
 
 
 def test_fit_phase_lowers_the_loss_that_it_is_given():
