@@ -118,6 +118,10 @@ def test_the_default_grid_is_the_declared_scene_where_that_is_free_of_aliases(tm
     assert np.array(grid.shape) * grid.spacing.numpy() == pytest.approx([5000, 5000], rel=0.02)
     assert grid.center.tolist() == [0, 0, 0]
     declared = file.acquisition.dwell.axes
+    # Umbra's ranges reach 30 km either way, but its beam does not.
+    away = imaging.grids.Wishes(center=file.frame.to_geodetic(15e3 * grid.axes[1])[:2], extent=9)
+    with pytest.raises(ValueError, match="outside the collection, 15"):
+        imaging.grids.choose(geometry, file.acquisition, away)
     assert np.abs(grid.axes.numpy() @ declared.T).max(1) == pytest.approx(1, abs=1e-3)
 
 

@@ -119,6 +119,17 @@ def test_sicd_keeps_the_phase_and_a_headers_text(tmp_path):
         form_image(tmp_path / "a.cphd", extent=10, spacing=0.1).save(path)
 
 
+def test_sicd_in_several_segments(scene, tmp_path, monkeypatch):  # noqa: F811
+    """As for an image of over 10 GB."""
+    image = form_image(scene[0], north_up=True, extent=10)
+    image.save(tmp_path / "one.nitf")
+    monkeypatch.setattr("sarkit.sicd._constants.IS_SIZE_MAX", image.pixels.nbytes // 3)
+    image.save(tmp_path / "several.nitf")
+    assert b"SICD003" in (tmp_path / "several.nitf").read_bytes()
+    one, several = (io.read_sicd(tmp_path / name) for name in ("one.nitf", "several.nitf"))
+    assert torch.equal(one.pixels, several.pixels)
+
+
 def test_vendors_pixel_types_and_rectangles(tmp_path):
     path, values = tmp_path / "v.nitf", np.arange(24).reshape(4, 6)
     integers, polar = (

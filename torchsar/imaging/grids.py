@@ -20,6 +20,7 @@ OVERSAMPLING = 1.25
 
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])  # anticlockwise
 _SQUARE = 1.7  # the most that one axis's pixels are refined, to match the other's
+_BEYOND = 3  # times as far as the declared scene's corners, past which nothing is lit
 _CLEAR_ROWS = 256
 
 
@@ -159,11 +160,14 @@ def _inside(pulses: Pulses, acquisition: Acquisition, point: Array) -> bool:
     near = pulses.select(np.arange(max(nearest - 8, 0), min(nearest + 9, len(pulses))))
     near = replace(near, beam=None)
     # The other side of the track has the same ranges and Dopplers.
-    to_track = np.linalg.norm((pulses.antennas[0, :, nearest] - reference)[:, :2], axis=-1).max()
+    reach = np.linalg.norm((pulses.antennas[0, :, nearest] - reference)[:, :2], axis=-1).max()
+    if acquisition.footprint is not None:  # and a swath can be far wider than the beam
+        farthest = np.linalg.norm(acquisition.footprint - reference, axis=-1).max()
+        reach = min(reach, _BEYOND * farthest)
     pair = np.stack([reference, point])[None]
     offset = np.ptp(near.ranges(pair)[0], axis=0) * np.abs(near.step[0])
     doppler = sampling.aliasing(near, pair)[1]
-    return distances[nearest] <= to_track and offset.min() <= LIGHT_SPEED / 4 and doppler <= 0.5
+    return distances[nearest] <= reach and offset.min() <= LIGHT_SPEED / 4 and doppler <= 0.5
 
 
 def _place(center: Values) -> Array:

@@ -24,7 +24,9 @@ from torchsar.scene import Array, Pixels, Pulses
 _SHARE = 0.1  # of the tolerance, which a former's reserve has room for
 _MARGIN = 12  # range cells beyond the grid, which a window's response reaches into
 _WORTHWHILE = 0.8  # of a pulse's samples: the most that a gate keeps, unless it must resample
-_BLOCK_BYTES, _LEAST_RUN = 1 << 22, 16  # stays in cache, yet repays the planning of a long FFT
+# A block should stay in cache, but have pulses enough to repay the planning of a long FFT. Past
+# 32 MB, every temporary would be fresh pages.
+_BLOCK_BYTES, _FFT_PULSES, _MOST_BYTES = 1 << 22, 16, 24 << 20
 _SMOOTH_DEGREE = 5
 _LARGEST_HOP = 0.125  # of the band. Carriers further apart are no jitter, and keep their own axes.
 _LARGEST_STRETCH = 4.0  # radians. Beyond it the series for unequal steps loses float32's digits.
@@ -70,7 +72,8 @@ class Gate:
     @property
     def run(self) -> int:
         """How many pulses to apply it to at a time."""
-        return max(_BLOCK_BYTES // (8 * self.strips.length), _LEAST_RUN)
+        each = 8 * self.strips.length
+        return max(_BLOCK_BYTES // each, min(_FFT_PULSES, _MOST_BYTES // each), 1)
 
     def apply(self, spectra: Tensor, pulses: slice, gain: Array, turns: Array) -> Tensor:
         """Gate a block of pulses, and multiply each by `gain exp(j 2 pi turns)` on the way."""
