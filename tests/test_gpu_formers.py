@@ -28,7 +28,8 @@ from torchsar import (
     streaming,
 )
 from torchsar.plan.build import Builder
-from torchsar.plan.search import GATE, Step
+from torchsar.plan.moves import GATE
+from torchsar.plan.search import Step
 from torchsar.plan.trees import Planner
 from torchsar.stages import Decimate, Gate
 

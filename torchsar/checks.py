@@ -22,13 +22,13 @@ class SamplingWarning(UserWarning):
     """The sum is computed as asked, but the geometry or the grid is probably a mistake."""
 
 
-def warn(message: str) -> None:
-    """Issue a `SamplingWarning` from the nearest line outside torchsar and torch."""
+def warn(message: str, category: type[Warning] = SamplingWarning) -> None:
+    """Issue a warning from the nearest line outside torchsar and torch."""
     ours = (str(Path(__file__).parent), str(Path(torch.__file__).parent))
     frame, level = inspect.currentframe(), 1
     while frame and any(Path(frame.f_code.co_filename).is_relative_to(root) for root in ours):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, SamplingWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def as_tensor(value: Values, name: str) -> Tensor:
@@ -70,7 +70,7 @@ def real(
     if tensor.is_complex() or tensor.dtype == torch.bool:
         raise TypeError(f"{name} must hold real numbers, not {tensor.dtype}")
     copy = keep and tensor is value and not tensor.requires_grad
-    tensor = tensor.to(device=device, dtype=torch.float64, copy=copy)
+    tensor = tensor.to(device=device).to(torch.float64, copy=copy)
     values = readable(tensor)
     if values is not None and not math.isfinite(values.sum()) and not values.isfinite().all():
         where = (~values.isfinite()).nonzero()[0].tolist()

@@ -18,6 +18,8 @@ from torchsar import memory, progress
 from torchsar.backends import Backend
 from torchsar.geometry import LIGHT_SPEED
 from torchsar.memory import slices
+from torchsar.products import walk
+from torchsar.products.records import ProductPlan
 from torchsar.stages import (
     Backproject,
     Compress,
@@ -38,8 +40,12 @@ _CALL_PULSES = 512  # keeps float32 running sums short
 _SAMPLED_ROWS = 16  # in a block of polar format's pixels
 
 
-def run(schedule: Schedule, backend: Backend, signal: Tensor, adjoint: bool) -> Tensor:
+def run(
+    schedule: Schedule | ProductPlan, backend: Backend, signal: Tensor, adjoint: bool
+) -> Tensor:
     """`[layers, items, ...]` samples to images or, with `adjoint`, images to samples."""
+    if isinstance(schedule, ProductPlan):
+        return walk.run(schedule, signal, adjoint)
     layers, items = signal.shape[:2]
     shape = (layers, items, *(schedule.samples if adjoint else schedule.shape))
     batch, needed, groups = backend.batch_bytes(signal.device), 0, []

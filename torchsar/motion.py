@@ -44,7 +44,10 @@ def bulk_motion_compensation(
     def per_pulse(value: Values, name: str, *, each: bool = False) -> Any:
         if isinstance(value, float) and not each and 0 < abs(value) < math.inf:
             return value  # checking a number as a tensor would cost as much as a small pass
-        tensor, rows = checks.real(value, name, samples.device, keep=False), samples.shape[:-1]
+        tensor, rows = (
+            checks.real(value, name, backends.precise(samples.device), keep=False),
+            samples.shape[:-1],
+        )
         fits = all(
             got in (1, size) for got, size in zip(tensor.shape[::-1], rows[::-1], strict=False)
         )
@@ -82,8 +85,8 @@ def _ramp(samples: Tensor, phase: Tensor, slope: Tensor) -> Tensor:
 
 
 def _columns(samples: Tensor) -> Tensor:
-    count = samples.shape[-1]
-    return torch.arange(count, dtype=torch.float64, device=samples.device) - count // 2
+    count, device = samples.shape[-1], backends.precise(samples.device)
+    return torch.arange(count, dtype=torch.float64, device=device) - count // 2
 
 
 def _save(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -98,11 +101,11 @@ def _backward(ctx: Any, grad: Tensor, ramp: Callable[..., Tensor]) -> tuple[Tens
     back = ramp(grad, -phase, -slope)
     if samples is None:
         return back, None, None
-    pull = (back * samples.conj()).imag.double() * (2 * math.pi)
+    pull = (back * samples.conj()).imag.to(phase.device).double() * (2 * math.pi)
     return (
         back,
         pull.sum(-1).sum_to_size(phase.shape),
-        (pull @ _columns(grad)).sum_to_size(slope.shape),
+        (pull @ _columns(pull)).sum_to_size(slope.shape),
     )
 
 
@@ -126,7 +129,7 @@ class _Ramp(torch.autograd.Function):
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
         samples, phase, slope = ctx.saved_tensors
         turns = tangents[1][..., None] + tangents[2][..., None] * _columns(samples)
-        change = tangents[0] + samples * (2j * math.pi * turns).to(samples.dtype)
+        change = tangents[0] + samples * (2j * math.pi * turns).to(samples)
         return _Ramp.apply(change, phase, slope)
 
     @staticmethod

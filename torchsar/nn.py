@@ -14,6 +14,7 @@ from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.operators import Settings
 from torchsar.plan.budget import LEAST_TOLERANCE
+from torchsar.products.records import ProductPlan
 from torchsar.scene import Scene
 from torchsar.stages import Algorithm, Plan, Schedule
 from torchsar.windows import Window, WindowSpec
@@ -33,7 +34,8 @@ class Former(nn.Module):
             fitted. The planner meets it with 2 dB in reserve, or raises.
         window: None; "taylor", "hamming" or "kaiser"; ("taylor", sidelobe_db, nbar) or
             ("kaiser", beta); or (pulse weights, frequency weights).
-        backend: "auto" for the fastest on the input's device, "cpp", "cuda", "triton" or "torch".
+        backend: "auto" for the fastest on the input's device, or "cpp", "cuda", "triton", "torch"
+            or "matmul".
     """
 
     _algorithm: ClassVar[Algorithm]
@@ -119,16 +121,18 @@ class Former(nn.Module):
         )
 
     @tracing.eager
-    def plan(self, dtype: torch.dtype = torch.complex64) -> Plan:
+    def plan(self, dtype: torch.dtype = torch.complex64) -> Plan | ProductPlan:
         """The plan for the constructor's scene on the former's device, made now if need be.
 
         Where the sum is cut into parts that have a plan each, this is the first.
         """
-        if not (parts := self._schedule(dtype)[0].parts):
+        if isinstance(schedule := self._schedule(dtype)[0], ProductPlan):
+            return schedule
+        if not (parts := schedule.parts):
             raise ValueError("the beam lights no pixel of the grid, so there is nothing to plan")
         return parts[0].plan
 
-    def _schedule(self, dtype: torch.dtype) -> tuple[Schedule, backends.Backend]:
+    def _schedule(self, dtype: torch.dtype) -> tuple[Schedule | ProductPlan, backends.Backend]:
         if self._constant is None:
             raise ValueError("this former has no geometry of its own, so it plans with each call")
         scene, call, _ = self._constant

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torchsar import backends, checks, execute, memory, plan, sampling, streaming
 from torchsar.backends import Backend
+from torchsar.products.records import ProductPlan
 from torchsar.scene import Pixels, Pulses, Scene
 from torchsar.stages import Algorithm, Schedule
 from torchsar.windows import Window
@@ -44,7 +45,7 @@ class Operator:
         self.batch = scene.batch_shape
         self.pulses = Pulses.of(scene.antennas, scene.band, scene.reference, count, self.batch)
         self.pixels = Pixels.of(scene, shape)
-        self._schedules: dict[tuple[object, ...], Schedule] = {}
+        self._schedules: dict[tuple[object, ...], Schedule | ProductPlan] = {}
         if not settings.warned and (message := sampling.alias_warning(self.pulses, self.pixels)):
             settings.warned = True
             checks.warn(message)
@@ -62,9 +63,9 @@ class Operator:
         *,
         algorithm: Algorithm | None = None,
         run: slice | None = None,
-    ) -> Schedule:
+    ) -> Schedule | ProductPlan:
         algorithm, run = algorithm or self.settings.algorithm, run or slice(0, len(self.pulses))
-        key = device, dtype, algorithm, run.start, run.stop
+        key = device, backend.name, dtype, algorithm, run.start, run.stop
         if key not in self._schedules:
             (rows, columns), count = self.pixels.shape, self.pulses.count
             size = math.prod(self.batch) * rows * columns * dtype.itemsize
@@ -101,10 +102,14 @@ class Operator:
     def gradient(self, samples: Tensor, image: Tensor, for_grid: bool) -> Scene:
         """The derivatives of `Re <image, run(samples)>` by the scene, whose band gets none."""
         device, backend = self.place(samples.device)
+        if backend.products:  # which have no kernel for this
+            device = backends.precise(device)
+            backend = backends.choose("auto", device)
         layout = _Layout(
             checks.broadcast(samples=samples.shape[:-2], image=image.shape[:-2]), self.batch
         )
         chosen = self.schedule(device, backend, samples.dtype, algorithm="exact")
+        assert isinstance(chosen, Schedule)
         samples, image = (layout.flatten(signal.to(device)) for signal in (samples, image))
         antennas, reference, points = execute.gradient(
             chosen, backend, samples, image, for_grid, self.pulses.antennas.shape[1]

@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -15,6 +15,8 @@ from torch import Tensor
 
 from torchsar import memory
 from torchsar.backends import native, plain
+from torchsar.products import kernels as products
+from torchsar.products.arithmetic import MATRIX_DEVICES
 
 Kernel = Callable[..., None]
 
@@ -41,6 +43,7 @@ class Backend:
     half: bool = False  # whether `decimate` is faster with float16 weights
     polar: bool = False  # whether polar format is known to be the faster last stage where it fits
     huge_pages: bool = False
+    products: bool = False  # whether formers run as `torchsar.products`, and not on these kernels
 
     @classmethod
     def of(
@@ -94,12 +97,20 @@ def _triton() -> Backend | str:
     )
 
 
+def _matmul() -> Backend:
+    def batch_bytes(device: torch.device) -> int:
+        return 1 << 23 if device.type == "cpu" else 1 << 29
+
+    return replace(Backend.of("matmul", plain, batch_bytes, products=True), rotate=products.rotate)
+
+
 # Fastest first: the kind of device that each runs on, and what makes it or says why it cannot.
 _TABLE: dict[str, tuple[str | None, Callable[[], Backend | str]]] = {
     "cpp": ("cpu", cache(_cpp)),
     "cuda": ("cuda", cache(_cuda)),
     "triton": ("cuda", cache(_triton)),
     "torch": (None, cache(lambda: Backend.of("torch", plain, lambda _: _PLAIN_BATCH, polar=True))),
+    "matmul": (None, cache(_matmul)),
 }
 
 
@@ -112,12 +123,16 @@ def check(name: str) -> str:
     if name == "auto":
         return name
     if not isinstance(name, str) or name not in _TABLE:
-        reason = "is not in this release" if name == "matmul" else "is unknown"
         choices = ", ".join(map(repr, ["auto", *_TABLE]))
-        raise ValueError(f"backend {name!r} {reason}. Choose from {choices}")
+        raise ValueError(f"backend {name!r} is unknown. Choose from {choices}")
     if isinstance(found := _TABLE[name][1](), str):
         raise ValueError(f"backend {name!r} {found}. Use backend='auto'")
     return name
+
+
+def precise(device: torch.device) -> torch.device:
+    """Where float64 belongs, for signals on this device."""
+    return torch.device("cpu") if device.type in MATRIX_DEVICES else device
 
 
 def workplace(name: str, source: torch.device, home: torch.device) -> torch.device:
@@ -134,6 +149,8 @@ def workplace(name: str, source: torch.device, home: torch.device) -> torch.devi
 
 
 def choose(name: str, device: torch.device) -> Backend:
+    if name == "auto" and device.type in MATRIX_DEVICES:
+        name = "matmul"
     for entry, (_, make) in _TABLE.items():
         if (
             name in ("auto", entry)

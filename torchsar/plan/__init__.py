@@ -11,9 +11,10 @@ from dataclasses import replace
 
 import torch
 
-from torchsar.plan import parts
+from torchsar.plan import parts, products
 from torchsar.plan.request import Request
 from torchsar.plan.trees import Planner
+from torchsar.products.records import ProductPlan
 from torchsar.scene import Array
 from torchsar.stages import Algorithm, Decimate, Part, Schedule
 
@@ -24,8 +25,10 @@ _NARROW = 0.1  # and one that is not worth cutting
 _PLANNING = 0.03  # seconds, for each sub-aperture
 
 
-def schedule(request: Request, algorithm: Algorithm, kept: bool) -> Schedule:
+def schedule(request: Request, algorithm: Algorithm, kept: bool) -> Schedule | ProductPlan:
     """The cheapest plans found. Those that are `kept` repay a search over many calls."""
+    if request.backend.products:
+        return products.plan(request, algorithm)
     planner = Planner(algorithm, kept)
     found = _parts(request, planner)
     items = len(request.pixels.frame)

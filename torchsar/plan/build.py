@@ -17,9 +17,10 @@ from torchsar.geometry import LIGHT_SPEED
 from torchsar.plan import costs, decimation, gating, polar, readout
 from torchsar.plan.budget import Budget
 from torchsar.plan.estimates import Estimates
+from torchsar.plan.moves import BACKPROJECT, GATE, POLAR
 from torchsar.plan.request import Request
-from torchsar.plan.search import GATE, POLAR, Step
-from torchsar.plan.tiles import Hulls, Tiles, Tiling
+from torchsar.plan.search import Step
+from torchsar.plan.tiles import Hulls, Tiles
 from torchsar.scene import Array
 from torchsar.stages import Backproject, Compress, Decimate, Gate, Plan, Polar, Resampling
 from torchsar.windows import Weights
@@ -41,22 +42,20 @@ class Builder:
 
     @classmethod
     def start(cls, request: Request, *, follow_look: bool) -> Builder:
-        pulses, pixels = request.pulses, request.pixels
-        budget = Budget.of(request.tolerance, request.dtype, pulses, pixels)
-        tiling = Tiling(pixels, pulses, follow_look=follow_look)
-        return cls(request, Estimates(tiling, pulses, request.epsilon, budget.phase), budget)
+        return cls(request, *Estimates.of(request, follow_look=follow_look))
 
     def build(self, steps: Sequence[Step]) -> Plan | Step:
         """The plan of these steps from the root, or the first step that misses its budget."""
         builder = Builder(self.request, self.estimates, self.budget)
+        steps = [step for step in steps if step.kind != BACKPROJECT]
         for index, step in enumerate(steps):
             tiles = self.tiling.split(builder.tiles, step.counts)
             budget = self.budget.level(len(steps) - index, builder.spent) / builder.amplification
             if budget < decimation.LEAST_BUDGET:
                 return step
-            if step.taps == POLAR:
+            if step.kind == POLAR:
                 return builder._polar(tiles, min(budget, self.budget.level(4))) or step
-            if step.taps == GATE:
+            if step.kind == GATE:
                 builder._gate(tiles, self.tiling.hulls(tiles), budget, None)
             elif not builder._decimate(tiles, budget, step):
                 return step
@@ -92,7 +91,7 @@ class Builder:
     def _polar(self, tiles: Tiles, gate_budget: float) -> Plan | None:
         order, hulls = self._ordered(), self.tiling.hulls(tiles)
         arc, power = np.empty((2, len(order)))
-        arc[order], power[order] = self.arc, _shares(self.power)
+        arc[order], power[order] = self.arc, self.power
         model = polar.fit(self.pulses, hulls, self.tiling.pixels.plane, arc, power)
         # The model's error is smooth along the aperture, so decimation does not amplify it.
         error = float(model.error.max())
@@ -109,16 +108,12 @@ class Builder:
 
         reach = self._gate(tiles, hulls, gate_budget, kernel)
         rasters = polar.design(model, self.pulses, hulls.item, reach, kernel)
-        cost = len(tiles) * costs.polar(
-            len(order), rasters.cells[1], math.prod(rasters.size), kernel.taps
-        )
-        cost += (
-            len(self.tiling.pixels.frame)
-            * math.prod(self.tiling.pixels.shape)
-            * costs.sample(kernel.taps)
+        pixels = len(self.tiling.pixels.frame) * math.prod(self.tiling.pixels.shape)
+        cost = costs.polar(
+            len(tiles), len(order), rasters.cells[1], math.prod(rasters.size), pixels, kernel.taps
         )
         last = Polar(
-            **self._last(2 * kernel.error, 2 * costs.LEVEL + cost),
+            **self._last(2 * kernel.error, cost),
             ranges=self._resampling(rasters.ranges),
             azimuth=self._resampling(rasters.azimuth),
             cells=rasters.cells,
@@ -166,8 +161,7 @@ class Builder:
             gain = (
                 np.ones((1, len(self.pulses))) if self.window.pulses is None else self.window.pulses
             )
-            # A window may stress some pulses, but the rest must be right too.
-            self.power = np.maximum(_shares((gain**2).mean(0)[self.order]), 0.5 / len(self.pulses))
+            self.power = decimation.floored((gain**2).mean(0)[self.order])
         return self.order
 
     def _decimate(self, tiles: Tiles, budget: float, step: Step) -> bool:
@@ -179,9 +173,9 @@ class Builder:
         found = decimation.design(
             pulses,
             self.arc,
-            _shares(self.power),
+            self.power,
             hulls,
-            step.taps,
+            step.kind,
             budget,
             step.sway,
             self.window.droop,
@@ -207,8 +201,7 @@ class Builder:
             first=self._table(found.first),
             weights=self._table(found.weights, torch.float16 if rounding else self.real),
         )
-        energy = self.power[:, None] * found.weights**2
-        self.power = np.bincount((found.first[:, None] + np.arange(taps)).ravel(), energy.ravel())
+        self.power = found.passed(self.power)
         self.order, self.arc = np.arange(len(found.kept)), self.arc[found.kept]
         self.unapplied = replace(self.unapplied, pulses=None)
         self._append(level, tiles)
@@ -268,7 +261,3 @@ class Builder:
 
     def _table(self, values: Array, dtype: torch.dtype | None = None) -> Tensor:
         return torch.from_numpy(np.array(values, order="C")).to(self.request.device, dtype)
-
-
-def _shares(values: Array) -> Array:
-    return values / max(values.sum(), 1e-300)

@@ -52,12 +52,10 @@ def block(bins: Number, taps: Number) -> Array:
     return 55 + 0.33 * taps * np.minimum(bins + 3, 1024)
 
 
-def polar(pulses: Number, columns: Number, size: Number, taps: int) -> Array:
-    """One tile's resampling and transform. `size` is the transform's area."""
+def polar(
+    tiles: Number, pulses: Number, columns: Number, area: Number, pixels: Number, taps: int
+) -> Array:
+    """Resampling, a transform of this area in each tile, and reading the pixels."""
     passes = 2 * pulses * columns * (0.9 + 0.26 * taps)
-    return passes + size * (3.0 + 0.25 * np.maximum(np.log2(size) - 17, 0) ** 2)
-
-
-def sample(taps: int) -> float:
-    """Reading one pixel from its tile's transform."""
-    return 8 + 0.1 * taps**2
+    transforms = area * (3.0 + 0.25 * np.maximum(np.log2(area) - 17, 0) ** 2)
+    return 2 * LEVEL + tiles * (passes + transforms) + pixels * (8 + 0.1 * taps**2)

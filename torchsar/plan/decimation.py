@@ -27,6 +27,7 @@ HALF_ERROR = 3.5e-4  # of rounding both the weights and the samples to float16
 WORTHWHILE = 0.85  # the largest share of its pulses that a level may keep
 
 _PROBE_TILES, _PROBES = 8, 6
+_CORNERS = np.array([[-1.0, -1], [-1, 1], [1, -1], [1, 1]])
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,20 @@ class Filter:
     weights: Array  # [pulses, taps]
     error: float
     gain: float  # by which it scales the errors of later stages
+
+    def passed(self, power: Array) -> Array:
+        """The kept pulses' shares of the signal's energy, from those of all the pulses."""
+        slots = self.first[:, None] + np.arange(self.weights.shape[1])
+        return _shares(np.bincount(slots.ravel(), (power[:, None] * self.weights**2).ravel()))
+
+
+def floored(energy: Array) -> Array:
+    """Shares of this energy. A window may stress some pulses, but the rest must be right too."""
+    return _shares(np.maximum(_shares(energy), 0.5 / len(energy)))
+
+
+def _shares(values: Array) -> Array:
+    return values / max(values.sum(), 1e-300)
 
 
 def density(cycles: Number, taps: int, budget: float) -> tuple[Array, Array]:
@@ -79,9 +94,16 @@ def design(
     """
     cycles, corners = _bandwidths(pulses, arc, hulls)
     probes = _probe_histories(pulses, hulls, cycles, corners, droop)
+    return fit(arc, power, probes, float(cycles.max()) + extra, taps, budget)
+
+
+def fit(
+    arc: Array, power: Array, probes: Array, cycles: float, taps: int, budget: float
+) -> Filter | None:
+    """The same for any axis, whose `[samples, probes]` signals should have about these cycles."""
     if not (total := power @ (probes**2).sum(1)) > 0:
         return None
-    assumed, least = max(float(cycles.max()) + extra, 0.05), np.inf
+    assumed, least = max(cycles, 0.05), np.inf
     for attempt in range(12):
         kept = _choose_pulses(arc * assumed, *map(float, density(assumed, taps, budget)))
         if len(kept) > WORTHWHILE * len(arc):
@@ -99,17 +121,28 @@ def design(
     return None
 
 
+def widest(pulses: Pulses, arc: Array, hulls: Hulls) -> float:
+    """The cycles of the tile that has the most, on a smooth track."""
+    return float(_bandwidths(pulses, arc, hulls)[0].max())
+
+
 def _bandwidths(pulses: Pulses, arc: Array, hulls: Hulls) -> tuple[Array, Array]:
     """Each tile's cycles, and the signs of the edges that lead to its fastest corner."""
-    marks = np.linspace(0, 1, int(np.clip(40_000 // len(hulls.item), 9, 65)))
+    marks = np.linspace(0, 1, int(np.clip(20_000 // len(hulls.item), 9, 65)))
     some = np.unique(np.searchsorted(arc, np.minimum(marks, arc[-1])))
     if len(some) < 2:
         return np.zeros(len(hulls.item)), np.ones(hulls.edges.shape[:2])
     few = pulses.select(some)
-    turns = hulls.edges @ few.looks(hulls.center, hulls.item) * few.top_rate[hulls.item, None]
-    rates = np.diff(turns) / np.diff(arc[some])
-    fastest = rates[np.arange(len(rates)), :, np.abs(rates).sum(1).argmax(-1)]
-    return 2 * np.abs(fastest).sum(1), np.where(fastest < 0, -1.0, 1.0)
+    rate, steps = few.top_rate[hulls.item, None], np.diff(arc[some])
+    # Near the antenna, the tile's corners differ from what its centre's look would predict.
+    places = hulls.center[:, None] + np.vstack([_CORNERS, [0, 0]]) @ hulls.edges[:, :2]
+    ranges = few.ranges(places, hulls.item)
+    flat = np.diff((ranges[:, :4] - ranges[:, 4:]) * rate) / steps
+    relief = np.diff(hulls.edges[:, 2:] @ few.looks(hulls.center, hulls.item) * rate) / steps
+    total = (np.abs(flat) + np.abs(relief).sum(1, keepdims=True)).reshape(len(flat), -1)
+    tile, (corner, mark) = np.arange(len(flat)), np.divmod(total.argmax(1), len(steps))
+    signs = np.where(relief[tile, :, mark] * flat[tile, corner, mark, None] < 0, -1.0, 1.0)
+    return 2 * total.max(1), np.hstack([_CORNERS[corner], signs])
 
 
 def _probe_histories(

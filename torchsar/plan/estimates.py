@@ -13,8 +13,10 @@ from numpy.polynomial import chebyshev
 from torchsar import aperture
 from torchsar.geometry import LIGHT_SPEED
 from torchsar.plan import costs, polar
+from torchsar.plan.budget import Budget
 from torchsar.plan.costs import BLOCK_COLUMNS, Number
 from torchsar.plan.readout import Choice
+from torchsar.plan.request import Request
 from torchsar.plan.tiles import Hulls, Tiling
 from torchsar.scene import Array, Pulses
 
@@ -46,6 +48,13 @@ class Estimates:
         self.series = bool(error[0] <= phase_error)
         self.block_rows = int(_BLOCK_ROWS[error <= phase_error].max() if self.series else 32)
 
+    @classmethod
+    def of(cls, request: Request, *, follow_look: bool) -> tuple[Estimates, Budget]:
+        pulses, pixels = request.pulses, request.pixels
+        budget = Budget.of(request.tolerance, request.dtype, pulses, pixels)
+        tiling = Tiling(pixels, pulses, follow_look=follow_look)
+        return cls(tiling, pulses, request.epsilon, budget.phase), budget
+
     def span(self, sizes: Array) -> Array:
         """Metres of range that a tile covers."""
         return (self._range_rates @ sizes).max(0)
@@ -73,34 +82,26 @@ class Estimates:
         passes = rates.max(initial=0) / (2 * self.pulses.beam[:, 4].min())
         return float(passes * (0.75 * np.log(1 / budget) - 1.5))
 
+    def corners(self, sizes: Array) -> tuple[Pulses, Hulls]:
+        """A few pulses in the aperture's order, and a tile of each size in each corner of the grid."""
+        tiling, item, count = self.tiling, np.resize(self._items, 4), sizes.shape[1]
+        corner, middle = (self.landmarks[item, place][:, None] for place in ([0, 2, 6, 8], 4))
+        share = (sizes[:2] / [[tiling.height], [tiling.columns]]).min(0).clip(0, 1)
+        center = (corner + share[:, None] * (middle - corner)).reshape(-1, 3)
+        edges = (sizes.T[..., None] / 2 * tiling.directions[item, None]).reshape(4 * count, -1, 3)
+        few = self.pulses.select(self.pulses.order[0, self._marks(9)])
+        return few, Hulls(item.repeat(count), center, edges, np.zeros(2, bool))
+
     def polar(self, sizes: Array) -> tuple[Array, Array, Array]:
         """Polar format's model error, its cycles across the look, and how much the aperture's
         curvature widens the band along it, as a share of that band."""
-        count, some = sizes.shape[1], self._marks(9)
-        pulses, directions = self.pulses.select(self.pulses.order[0, some]), self.tiling.directions
-        item, place = np.resize(self._items, 4), np.array([0, 2, 6, 8])
-        # Tiles of each size that lie in the grid's corners.
-        center = self.landmarks[item, place][:, None]
-        share = (
-            sizes[:2]
-            / self.tiling.sizes(*np.array([[self.tiling.height], [self.tiling.columns]]))[:2].clip(
-                1
-            )
-        ).min(0)
-        center = center + share.clip(0, 1)[:, None] * (self.landmarks[item, 4][:, None] - center)
-        edges = sizes.T[..., None] / 2 * directions[item, None]
-        hulls = Hulls(
-            item.repeat(count),
-            center.reshape(-1, 3),
-            edges.reshape(4 * count, -1, 3),
-            np.zeros(2, bool),
-        )
-        power = np.gradient(np.append(self.arc[some], self.arc[some][-1] + 1e-9))[:-1]
-        model = polar.fit(pulses, hulls, self.tiling.pixels.plane, self.arc[some], power)
+        (pulses, hulls), arc = self.corners(sizes), self.arc[self._marks(9)]
+        power = np.gradient(np.concatenate([arc[:1], arc, arc[-1:] + 1e-9]))[1:-1]
+        model = polar.fit(pulses, hulls, self.tiling.pixels.plane, arc, power)
         width = polar.wavenumbers(pulses, hulls.item, model.looks)[1]
         band = self.cells_per_metre * np.maximum(model.looks[:, 1].min(1), 1e-30)
         figures = model.error, width[:, 0] * model.extent[:, 0], width[:, 1] / band - 1
-        error, cycles, widening = (figure.reshape(4, count).max(0) for figure in figures)
+        error, cycles, widening = (figure.reshape(4, -1).max(0) for figure in figures)
         return error, cycles, widening.clip(0)
 
     def blocks(self, tiles: Number, rows: Array, columns: Array) -> tuple[Array, Array, Array]:

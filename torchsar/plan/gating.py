@@ -47,7 +47,7 @@ def sizes(
 def design(pulses: Pulses, hulls: Hulls, parent: Array, budget: float, bump: Bump | None) -> Strips:
     """With a `bump`, the strips are made ready for it to read between their frequencies."""
     occupancy = 1.0 if bump is None else bump.occupancy
-    near, far = _range_bounds(pulses, hulls)
+    near, far = range_bounds(pulses, hulls)
     step, reference = pulses.step[hulls.item], pulses.reference[parent]
     cells = ((far - near) * np.abs(step)).max() * 2 / LIGHT_SPEED * pulses.count
     lengths, strips = sizes(pulses.count, cells, budget, np.geomspace(0.4, 1.5, 12), occupancy)
@@ -84,7 +84,7 @@ def _beta(budget: float) -> float:
     return max(float(np.log(_WORST_ERROR / budget)), 2.5)
 
 
-def _range_bounds(pulses: Pulses, hulls: Hulls) -> tuple[Array, Array]:
+def range_bounds(pulses: Pulses, hulls: Hulls) -> tuple[Array, Array]:
     """`[tiles, pulses]` bounds on `R`. It is convex, so it lies just above its tangent plane."""
     middle = pulses.ranges(hulls.center, hulls.item)
     linear = np.abs(hulls.edges @ pulses.looks(hulls.center, hulls.item)).sum(1)

@@ -97,13 +97,15 @@ class Tiling:
                 for pick, values in zip((np.fmin, np.fmax), self._relief, strict=True)
             )
             low, high = np.hstack([low, least]), np.hstack([high, most])
+        return self.boxes(item, low, high, np.array(tiles.largest))
+
+    def boxes(self, item: Array, low: Array, high: Array, largest: Array) -> Hulls:
+        """Hulls that run from `low` to `high` along `directions`."""
         directions = self.directions[item]
         center = self.pixels.lattice[item, 0] + np.einsum(
             "tk,tkx->tx", (low + high) / 2, directions
         )
-        return Hulls(
-            item, center, (high - low)[..., None] / 2 * directions, np.array(tiles.largest) < 8
-        )
+        return Hulls(item, center, (high - low)[..., None] / 2 * directions, largest < 8)
 
     def sizes(self, rows: Array, columns: Array) -> Array:
         """`[edges, n]`: about how far the worst tile of each size extends along `directions`."""

@@ -9,8 +9,9 @@ from torchsar import bump
 from torchsar.plan import decimation
 from torchsar.plan.build import Builder
 from torchsar.plan.estimates import LEAST_PULSES
+from torchsar.plan.moves import TreeSearch
 from torchsar.plan.request import Request
-from torchsar.plan.search import POLAR, Search, Step
+from torchsar.plan.search import Step
 from torchsar.stages import Algorithm, Plan
 
 _TYPICAL_LEVELS = 5
@@ -59,23 +60,15 @@ class Planner:
         spent = share * _TYPICAL_LEVELS**0.5
         model, each = root.budget.polar(spent)
         polar = self.algorithm == "polar" or (request.backend.polar and request.pulses.beam is None)
-        search = Search(
-            root.estimates,
-            share,
-            None if self.algorithm == "polar" else root.budget.read(spent),
-            bump.choose(each, request.epsilon, 3) if polar else None,
-        )
-        # Where a level misses its measured budget, the search runs again and leaves decimation, or
-        # polar format, to smaller tiles.
-        failed: list[tuple[int, int]] = []
+        read = None if self.algorithm == "polar" else root.budget.read(spent)
+        kernel = bump.choose(each, request.epsilon, 3) if polar else None
+        search = TreeSearch(root.estimates, share, read, kernel, model)
+        # The search works from estimates, so a level may yet miss its measured budget.
         for _ in range(1 + int(min(8, limit / _RETRY_SECONDS))):
-            if not (steps := search.best(1e9 * limit, failed, model)):
+            if not (steps := search.best(1e9 * limit)[0]):
                 break
             if isinstance(found := root.build(steps), Plan):
                 self._known[key] = steps
                 return found
-            if found.taps == POLAR:
-                model = 0.8 * min(model, search.polar_error(found))
-            else:
-                failed.append(found.counts)
+            search.forbid(found)
         return None

@@ -1,0 +1,280 @@
+"""Works a sequence of splits out into a plan of matrix products, tile by tile, in float64."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchsar import memory
+from torchsar.geometry import LIGHT_SPEED
+from torchsar.plan import decimation, gating
+from torchsar.plan.budget import Budget
+from torchsar.plan.estimates import Estimates
+from torchsar.plan.products import banded, costs, leaves
+from torchsar.plan.products.search import FREQUENCIES, PULSES, taps_for
+from torchsar.plan.request import Request
+from torchsar.plan.search import Step
+from torchsar.plan.tiles import Hulls
+from torchsar.products import arithmetic
+from torchsar.products.records import Banded, Branch, Direct, ProductPlan, Separable, Split
+from torchsar.scene import Array
+
+_MEASURED_TILES = 256
+_PLANNING_BYTES = 300  # for each pulse of each tile
+_NODE_AXES = {"twist": 0, "turns": 0}  # every other table has its nodes second to last
+
+
+def require_tables(tiles: int, pulses: int) -> None:
+    what = f"a plan of matrix products that keeps {pulses:,} pulses in {tiles:,} tiles"
+    memory.require(_PLANNING_BYTES * tiles * pulses, torch.device("cpu"), what)
+
+
+class Builder:
+    """Holds the state of the newest level's nodes. The image is padded to a whole number of tiles."""
+
+    def __init__(
+        self, request: Request, estimates: Estimates, budget: Budget, counts: tuple[int, int]
+    ) -> None:
+        self.request, self.budget, self.tiling = request, budget, estimates.tiling
+        self.real, self.pixels = request.dtype.to_real(), estimates.tiling.pixels
+        self.tile = -(-np.array(self.pixels.shape) // counts) * counts
+        self.item = np.arange(len(self.pixels.frame))
+        self.index, self.padded = np.zeros((len(self.item), 2), int), self.tile
+        self.pulses, self.order, self.arc = request.pulses, request.pulses.order[0], estimates.arc
+        self.n = np.arange(request.pulses.count) - request.pulses.count // 2
+        gain = (
+            np.ones((1, len(self.order)))
+            if request.window.pulses is None
+            else request.window.pulses
+        )
+        self.power = decimation.floored((gain**2).mean(0)[self.order])
+        self.band_power = decimation.floored(request.window.frequencies**2)
+        self.levels: list[Split] = []
+        self.ramps: list[Array] = []
+        self.spent, self.amplification, self.products = 0.0, 1.0, 0.0
+
+    def build(self, steps: Sequence[Step]) -> ProductPlan:
+        filters = sum(step.kind.bit_count() for step in steps)
+        for step in steps:
+            factors = np.array(step.counts) * self.tile // self.padded
+            if step.kind or not self.levels or factors.max() > 1:
+                self._split(factors, step, filters)
+            filters -= step.kind.bit_count()
+        tables, terms, error = self._last()
+
+        if terms:
+            self.products += self.amplification**2
+        spent = math.hypot(self.spent, error, self.budget.floor)
+        scale = math.sqrt(self.products) * (self.real == torch.float32)
+        totals = {
+            n: math.hypot(spent, scale * each) for n, each in arithmetic.PRODUCT_ERRORS.items()
+        }
+        allowed = math.hypot(self.budget.total, self.budget.floor)
+        if totals[6] > allowed:
+            raise ValueError(
+                f"tolerance {self.request.tolerance:g} is out of reach of matrix products in "
+                f"{self.real}: loosen it to {self.request.tolerance * 1.2 * totals[6] / allowed:.2g}, or use another back end"
+            )
+        passes = min(n for n, total in totals.items() if total <= allowed)
+        samples, window = len(self.pulses) * len(self.n), self.request.window
+        work = costs.last(len(self.item), samples, *self.tile.tolist(), terms)
+        branches, batches = self._branches(tables, float(work.phasors) / len(self.item))
+        weights = None
+        if window.pulses is not None or (window.frequencies != 1).any():
+            gain = np.ones((1, 1)) if window.pulses is None else window.pulses
+            weights = self._table(gain[..., None]), self._table(window.frequencies)
+        return ProductPlan(
+            self.request.pixels.shape, self.tiling.transposed, weights, tuple(self.levels), branches,
+            batches, self._table(self.n), terms, work, passes, totals[passes],
+        )  # fmt: skip
+
+    def _split(self, factors: Array, step: Step, filters_left: int) -> None:
+        offsets, pulses = np.array(list(product(*map(range, factors)))), self.pulses
+        require_tables(len(self.item) * len(offsets), len(pulses))
+        self.tile, self.item = self.tile // factors, self.item.repeat(len(offsets))
+        self.index = (self.index[:, None] * factors + offsets).reshape(-1, 2)
+        hulls, n = self._hulls(), self.n
+        ranges = pulses.ranges(hulls.center, hulls.item)
+        delay = 2 / LIGHT_SPEED * (ranges - pulses.reference.repeat(len(offsets), 0))
+        turns = delay * pulses.carrier[hulls.item], delay * pulses.step[hulls.item]
+        self.ramps.append(arithmetic.ramp_table(*turns, pulses.count // 2))
+        self.pulses = replace(pulses, reference=ranges)
+        if self.real == torch.float32:
+            self._spend(arithmetic.ramp_error(pulses.count // 2))
+
+        across = self._filter_band(hulls, filters_left) if step.kind & FREQUENCIES else None
+        filters_left -= bool(step.kind & FREQUENCIES)
+        down = self._filter_pulses(hulls, filters_left, step.sway) if step.kind & PULSES else None
+        before, after = (len(pulses), len(n)), (len(self.pulses), len(self.n))
+        widths = [
+            0 if pair is None else pair[0].blocks.numel() / count
+            for pair, count in zip((down, across), before, strict=True)
+        ]
+        work = costs.split(len(self.item), before, after, (widths[0], widths[1]))
+        self.levels.append(
+            Split(
+                tuple(factors.tolist()),
+                self._table(n),
+                down,
+                across,
+                after,
+                tuple(self.tile.tolist()),
+                len(self.item),
+                work,
+            )
+        )
+
+    def _filter_pulses(self, hulls: Hulls, left: int, sway: float) -> tuple[Banded, Banded] | None:
+        pulses, budget = self.pulses.select(self.order), self._share(left)
+        droop, few = self.request.window.droop, decimation.widest(pulses, self.arc, hulls) + sway
+        found = decimation.design(
+            pulses, self.arc, self.power, hulls, int(taps_for(few, budget)), budget, sway, droop
+        )
+        if found is None:
+            return None
+        pair = self._pair(found, self.order)
+        self.pulses, self.power = pulses.select(found.kept), found.passed(self.power)
+        self.order, self.arc = np.arange(len(found.kept)), self.arc[found.kept]
+        return pair
+
+    def _filter_band(self, hulls: Hulls, left: int) -> tuple[Banded, Banded] | None:
+        """Within a tile, a pixel is a tone along the band, no faster than its range allows."""
+        near, far = gating.range_bounds(self.pulses, hulls)
+        reach = np.maximum(far - self.pulses.reference, self.pulses.reference - near)
+        span, budget = self.n[-1] - self.n[0], self._share(left)
+        cycles = (
+            4 / LIGHT_SPEED * span * float((reach * np.abs(self.pulses.step[hulls.item])).max())
+        )
+        arc = (self.n - self.n[0]) / span
+        angles = np.pi * cycles * np.outer(arc, [1, 1, 0.9, 0.75, 0.6, 0.45, 0.25, 0.05])
+        tones = np.hstack([np.cos(angles), np.sin(angles)])
+        found = decimation.fit(
+            arc, self.band_power, tones, cycles, int(taps_for(cycles, budget)), budget
+        )
+        if found is None:
+            return None
+        pair = self._pair(found, np.arange(len(arc)))
+        self.n, self.band_power = self.n[found.kept], found.passed(self.band_power)
+        return pair
+
+    def _share(self, filters_left: int) -> float:
+        return max(
+            self.budget.level(filters_left, self.spent) / self.amplification,
+            decimation.LEAST_BUDGET,
+        )
+
+    def _spend(self, error: float) -> None:
+        self.spent = math.hypot(self.spent, error * self.amplification)
+
+    def _pair(self, found: decimation.Filter, order: Array) -> tuple[Banded, Banded]:
+        self._spend(math.hypot(found.error, self.budget.per_level))
+        self.amplification *= max(found.gain, 1)
+        self.products += self.amplification**2
+        forward, adjoint = (
+            Banded(self._table(blocks), *rest) for blocks, *rest in banded.layouts(found, order)
+        )
+        return forward, adjoint
+
+    def _last(self) -> tuple[dict[str, Array], int, float]:
+        """The last stage's tables, its terms and its error."""
+        hulls, epsilon = self._hulls(), self.request.epsilon
+        if self.pixels.field is None and self.pulses.beam is None:
+            # The worst tile lies on the image's border, or else nearest to the antenna.
+            nearest = (
+                self.pulses.select(self.pulses.spread(3)).nearest(hulls.center, hulls.item).min(1)
+            )
+            corner = np.isin(self.index[:, 0], self.index[[0, -1], 0]) & np.isin(
+                self.index[:, 1], self.index[[0, -1], 1]
+            )
+            some = np.r_[
+                np.flatnonzero(corner),
+                nearest.argmin(),
+                0 : len(nearest) : len(nearest) // _MEASURED_TILES + 1,
+            ]
+            tested = Hulls(hulls.item[some], hulls.center[some], hulls.edges[some], hulls.narrow)
+            errors = leaves.separable_errors(self.pulses, tested, self.tile[None], epsilon).max(1)
+            for terms, error in enumerate(errors.tolist(), 1):
+                if error <= 1.2 * self.budget.phase:
+                    return leaves.separable(self.pulses, hulls, self.tile[None]), terms, error
+        tables, error = leaves.direct(
+            self.pulses, hulls, self._points(), self.request.window.droop, epsilon
+        )
+        return tables, 0, error * self.amplification
+
+    def _points(self) -> Array:
+        """`[tiles, pixels, 3]`. Those of the padding repeat the image's border."""
+        within = np.indices(self.tile).reshape(2, 1, -1)
+        where = (self.index * self.tile).T[..., None] + within
+        i, j = np.minimum(where, np.array(self.pixels.shape)[:, None, None] - 1)
+        each = len(i) // len(self.pixels.frame)
+        return self.pixels.points(i[:each].ravel(), j[:each].ravel()).reshape(len(i), -1, 3)
+
+    def _hulls(self) -> Hulls:
+        low = self.index * self.tile * 1.0
+        high, lattice = low + self.tile - 1, self.pixels.lattice[self.item]
+        if self.pixels.field is not None:
+            where = (low[:, None] + np.indices(self.tile).reshape(2, -1).T).clip(
+                max=np.array(self.pixels.shape) - 1
+            )
+            relief = self._points() - lattice[:, :1] - where @ lattice[:, 1:]
+            relief = relief[..., 3 - self.pixels.field.shape[-1] :]
+            low, high = (
+                np.hstack([where.min(1), relief.min(1)]),
+                np.hstack([where.max(1), relief.max(1)]),
+            )
+        return self.tiling.boxes(self.item, low, high, self.tile)
+
+    def _branches(self, tables: dict[str, Array], leaf: float) -> tuple[tuple[Branch, ...], int]:
+        """Cuts the tables into batches whose largest operand has about the back end's size."""
+        most = self.request.backend.batch_bytes(self.request.device) / self.request.dtype.itemsize
+        tables = {name: np.ascontiguousarray(table) for name, table in tables.items()}  # for `take`
+        slots = [math.prod(level.factors) for level in self.levels]
+        inputs = [
+            ramp.shape[-1] * len(level.n)
+            for ramp, level in zip(self.ramps, self.levels, strict=True)
+        ]
+        needs = [leaf]  # by one child of each level, with all that lies below it
+        for depth in reversed(range(len(slots))):
+            needs[0] = max(needs[0], inputs[depth])
+            needs.insert(0, needs[0] * slots[depth])
+        groups, nodes = [], len(self.pixels.frame)
+        for count, need in zip(slots, needs[1:], strict=True):
+            fitting = [
+                g for g in range(1, count + 1) if count % g == 0 and nodes * g * need <= most
+            ]
+            groups.append(max(fitting, default=1))
+            nodes *= groups[-1]
+
+        def below(depth: int, parents: Array) -> tuple[Branch, ...]:
+            children = parents[:, None] * slots[depth] + np.arange(slots[depth])
+            return tuple(
+                Branch(
+                    self._table(self.ramps[depth][:, part]),
+                    below(depth + 1, part.ravel())
+                    if depth + 1 < len(slots)
+                    else last(part.ravel()),
+                )
+                for part in np.split(children, slots[depth] // groups[depth], 1)
+            )
+
+        def last(tiles: Array) -> Separable | Direct:
+            made = {
+                name: self._table(table.take(tiles, _NODE_AXES.get(name, -2)))
+                for name, table in tables.items()
+            }
+            return (
+                Separable(**made)
+                if "twist" in made
+                else Direct(beam=made.pop("beam", None), **made)
+            )
+
+        return below(0, np.arange(len(self.pixels.frame))), len(self.item) // nodes
+
+    def _table(self, values: Array) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(values)).to(self.real).to(self.request.device)
