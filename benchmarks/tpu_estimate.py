@@ -34,7 +34,9 @@ def main() -> None:
     plan, peer = former.plan(), peer_operations(scene)
     work = plan.work
     print(former)
-    print(f"operations in one pass: {work.operations:.3g}, {work.operations / peer:.2f} of {peer:.3g}")
+    print(
+        f"operations in one pass: {work.operations:.3g}, {work.operations / peer:.2f} of {peer:.3g}"
+    )
     print(f"padded to 128: {work.padded:.3g}; phasors: {work.phasors:.3g}; bytes: {work.bytes:.3g}")
     for name, chip in (("v5e", costs.V5E), ("v6e", costs.V6E)):
         print(f"estimated on a {name}: {costs.seconds(work, plan.passes, chip):.2f} s")

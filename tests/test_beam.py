@@ -116,6 +116,17 @@ def test_pixels_that_the_beam_misses_are_zero(kind):
     assert not kind(far.grid(), far.geometry())(x).any()
 
 
+def test_simulated_echoes_are_lit_by_it():
+    scene = replace(scenes.strip(1, 60, 16), shape=(50, 9))
+    image, points = torch.zeros(50, 9, dtype=torch.complex64), scene.grid().points()
+    image[3, 7], image[41, 0] = 1j, 0.5
+    echo = torchsar.simulate.point_targets(scene.geometry(), points[[3, 41], [7, 0]], [1j, 0.5])
+    assert (
+        relative_error(ExactBackprojection(scene.grid(), scene.geometry()).project(image), echo)
+        < 1e-4
+    )
+
+
 def test_position_gradients_hold_the_beam_still():
     scene = replace(scenes.strip(1, 40, 12), shape=(40, 6))
     x, y, points = white(scene), noise(*scene.shape, seed=1), scene.grid().points()

@@ -77,7 +77,6 @@ BAD = [
     (lambda: former(tolerance="tight"), "tolerance must be a number"),
     (lambda: former(tolerance=1e-7)(white(SCENE)), "out of reach in torch.complex64.*complex128"),
     (lambda: former(backend="gpu"), "backend 'gpu' is unknown.*'torch'"),
-    (lambda: former(backend="matmul"), "backend 'matmul' is not in this release"),
     (lambda: former(window="hann"), "unknown window 'hann'"),
     (lambda: former(window=("hamming", 3)), "takes these positive parameters"),
     (lambda: former(window=np.ones(20)), "window must be None, a name"),
@@ -194,3 +193,18 @@ def test_a_detached_value_stops_following_its_parameter():
     with torch.no_grad():
         heights += 1
     assert not grid.heights.any()
+
+
+def test_a_cropped_grid_has_the_same_points():
+    grid = Grid(
+        (7, 10),
+        (0.3, -2),
+        center=(1, 2, 3),
+        axes=[[0.6, 0.8, 0], [0, 0, 1]],
+        heights=torch.rand(7, 10),
+    )
+    for whole in (grid, Grid.from_points(grid.points())):
+        part = whole.crop(slice(2, None), slice(1, 5))
+        assert torch.allclose(part.points(), grid.points()[2:, 1:5])
+    with pytest.raises(ValueError, match="no step"):
+        grid.crop(slice(None, None, 2), slice(None))

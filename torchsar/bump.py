@@ -89,10 +89,10 @@ def design(taps: int, occupancy: float, epsilon: float = 2.0**-23) -> Bump:
     return Bump(tuple(coefficients.tolist()), occupancy, float(np.sqrt(worst)), magnification)
 
 
-def choose(budget: float, epsilon: float, uses: int = 1) -> Bump | None:
+def choose(budget: float, epsilon: float) -> Bump | None:
     """A cheap interpolator whose error meets the budget, if there is one.
 
-    `uses` is how many sets of its weights meet in one transform, whose rounding each magnifies.
+    Its weights along both axes of a transform magnify that transform's rounding.
     """
     for taps in TAPS:
         useful = _OCCUPANCIES[(taps == TAPS[-1]) | (_OCCUPANCIES >= _LEAST_USEFUL)]
@@ -100,6 +100,6 @@ def choose(budget: float, epsilon: float, uses: int = 1) -> Bump | None:
         floor = 0.1 * np.exp(-np.pi * taps * np.sqrt(1 - useful))
         for occupancy in useful[floor <= budget].tolist():
             bump = design(taps, occupancy, epsilon)
-            if np.hypot(bump.error, epsilon * bump.magnification**uses) <= budget:
+            if np.hypot(bump.error, epsilon * bump.magnification**2) <= budget:
                 return bump
     return None

@@ -36,7 +36,10 @@ def blocks(geometry: Geometry, items: int, points: int) -> Iterator[tuple[slice,
 def echo(geometry: Geometry, paths: Tensor, gains: Tensor) -> Tensor:
     """The samples of targets at `[..., pulses, targets, 3]`, with `[..., targets]` gains."""
     coarse, fine = _phasors(geometry, paths)
-    product = coarse * gains[..., None, None, :] @ fine
+    gains = gains[..., None, :]
+    if geometry.beam_table is not None:
+        gains = gains * geometry._lit(paths)
+    product = coarse * gains[..., None, :] @ fine
     return product.flatten(-2)[..., : geometry.num_frequencies]
 
 

@@ -37,7 +37,7 @@ _CPU_PAIRS, _GPU_PAIRS = 1 << 31, 1 << 38  # pixel-pulse pairs in one call: abou
 _SHARED_LAYERS = 8  # as kLayerGroup in csrc/cpu/backproject.h
 _LARGEST_BATCH = 4  # of profiles, in the back end's batches
 _CALL_PULSES = 512  # keeps float32 running sums short
-_SAMPLED_ROWS = 16  # in a block of polar format's pixels
+_SAMPLED_ROWS = 32  # in a block of polar format's pixels
 
 
 def run(

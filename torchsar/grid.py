@@ -132,6 +132,21 @@ class Grid(Value):
         points = origin + i[:, None] * down + j * across
         return points if self.heights is None else points + self.heights[..., None] * up
 
+    def crop(self, rows: slice, columns: slice) -> Grid:
+        """The grid of `image[..., rows, columns]`, for slices with no step."""
+        spans = [range(size)[part] for size, part in zip(self.shape, (rows, columns), strict=True)]
+        if not all(span and span.step == 1 for span in spans):
+            raise ValueError(f"rows and columns must be slices with no step, inside {self.shape}")
+        shape = len(spans[0]), len(spans[1])
+        if self.free_points is not None:
+            return self._replace(shape=shape, free_points=self.free_points[..., rows, columns, :])
+        moves = [
+            span[len(span) // 2] - size // 2 for span, size in zip(spans, self.shape, strict=True)
+        ]
+        shift = ((self.spacing * self.spacing.new_tensor(moves))[..., None] * self.axes).sum(-2)
+        heights = None if self.heights is None else self.heights[..., rows, columns]
+        return self._replace(shape=shape, center=self.center + shift, heights=heights)
+
     def __repr__(self) -> str:
         parts = [f"{self.shape[0]} x {self.shape[1]}"]
         if self.free_points is not None:

@@ -109,6 +109,14 @@ class Window:
         np.put_along_axis(gain, pulses.order, along, 1)
         return Weights(gain, frequencies)
 
+    def select(self, pulses: Pulses, run: slice) -> WindowSpec:
+        """The window of a run of one geometry's pulses, as its share of the whole aperture's."""
+        self.check(len(pulses), pulses.count)
+        weights = self.weights(pulses)
+        return (
+            self.spec if weights.pulses is None else (weights.pulses[0, run], weights.frequencies)
+        )
+
     def _sample(self, distance: Array) -> Array:
         length = distance[..., -1:]
         x = (2 * distance - length) / np.where(length > 0, length, 1)

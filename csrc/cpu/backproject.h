@@ -37,21 +37,19 @@ struct Imager {
 
   void load_pixels(int64_t layer, Pixels<T>& to) const {
     to.clear(block.pixels);
-    block.each_pixel(job, [&](int n, int64_t i, int64_t j) {
-      const Complex<T> value = job.image(layer, block.item, i, j);
-      to.re[n] = value.re, to.im[n] = value.im;
-    });
+    block.each_value(job, layer,
+                     [&](int n, Complex<T> value) { to.re[n] = value.re, to.im[n] = value.im; });
   }
 
   void form(int64_t layer, int count) {
-    for (int l = 0; l < count; ++l) pixels[l].clear(block.pixels);
+    for (int l = 0; l < count; ++l) pixels[l].clear(block.pixels), block.prefetch(job, layer + l);
     each_pulse(layer, 0, job.profiles.size[2], [&](int64_t pulse, int) {
       for (int l = 0; l < count; ++l)
         table.read(&job.profiles(layer + l, block.node, pulse), located, block.pixels, pixels[l]);
     });
     for (int l = 0; l < count; ++l)
-      block.each_pixel(job, [&](int n, int64_t i, int64_t j) {
-        job.image(layer + l, block.item, i, j) += Complex<T>{pixels[l].re[n], pixels[l].im[n]};
+      block.each_value(job, layer + l, [&](int n, Complex<T>& value) {
+        value += Complex<T>{pixels[l].re[n], pixels[l].im[n]};
       });
   }
 

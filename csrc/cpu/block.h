@@ -25,10 +25,31 @@ struct Block : Placement, Extent {
   // Calls visit(pixel, i, j) for each pixel that lies in the image.
   template <class Visit>
   TORCHSAR_INLINE void each_pixel(const Canvas<T>& job, Visit visit) const {
-    for (int a = 0; a < rows; ++a)
-      for (int b = 0; b < columns; ++b) {
-        const int64_t i = row + a + job.shear.data[column + b];
-        if (i >= 0 && i < job.image.size[2]) visit(a * kBlockColumns + b, i, column + b);
+    for (int b = 0; b < columns; ++b) {
+      const int64_t top = row + job.shear.data[column + b];
+      const int last = std::clamp<int64_t>(job.image.size[2] - top, 0, rows);
+      for (int a = std::clamp<int64_t>(-top, 0, rows); a < last; ++a)
+        visit(a * kBlockColumns + b, top + a, column + b);
+    }
+  }
+
+  // Calls visit(pixel, value) for the same pixels of one layer.
+  template <class Visit>
+  TORCHSAR_INLINE void each_value(const Canvas<T>& job, int64_t layer, Visit visit) const {
+    Complex<T>* plane = &job.image(layer, item);
+    const int64_t down = job.image.stride[2], across = job.image.stride[3];
+    each_pixel(job, [=](int n, int64_t i, int64_t j)
+                        __attribute__((always_inline)) { visit(n, plane[i * down + j * across]); });
+  }
+
+  // Starts fetching the block's cache lines, whichever way the image lies in memory.
+  void prefetch(const Canvas<T>& job, int64_t layer) const {
+    const bool by_rows = job.image.stride[3] == 1;
+    for (int b = 0; b < columns; b += by_rows ? 5 : 1)
+      for (int a = 0; a < rows; a += by_rows ? 1 : 5) {
+        const int64_t i =
+            std::clamp<int64_t>(row + a + job.shear.data[column + b], 0, job.image.size[2] - 1);
+        __builtin_prefetch(&job.image(layer, item, i, column + b), 1);
       }
   }
 

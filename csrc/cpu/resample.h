@@ -137,6 +137,8 @@ class Resampler {
         scale_[n].re[r] = kept == position ? gain_[r] : 0;
       }
     }
+    for (int n = 0; n < count; ++n)
+      std::tie(low_[n], high_[n]) = extremes(load<int32_t, kRows>(cell_[n]));
     if (!job_.ramp) return;
     for (int n = 0; n < count; ++n) {
 #pragma omp simd
@@ -156,25 +158,22 @@ class Resampler {
   template <class Visit>
   TORCHSAR_INLINE void each_tap(int n, Visit visit) {
     const auto cell = load<int32_t, kRows>(cell_[n]);
-    const V fraction = load(fraction_[n]);
-    const auto tap = [&](int at, V z) __attribute__((always_inline)) {
-      const V y = 1 - z * z;
-      visit(cells_[at], bump(positive(y), kernel_, Taps));
+    const auto taps = [&]<int Count>(int first) __attribute__((always_inline)) {
+      const V z = (__builtin_convertvector(first - cell, V) - load(fraction_[n])) * (T(1) / kReach);
+      V y[Count];
+      for (int k = 0; k < Count; ++k)
+        y[k] = positive(1 - (z + T(k) / kReach) * (z + T(k) / kReach));
+      bump(y, kernel_, Taps);
+      for (int k = 0; k < Count; ++k) visit(cells_[first + k], y[k]);
     };
-    const auto distance = [&](int at) __attribute__((always_inline)) {
-      return (__builtin_convertvector(at - cell, V) - fraction) * (T(1) / kReach);
-    };
-    const auto [low, high] = extremes(cell);
+    const int low = low_[n], high = high_[n];
     if (high - low < kRows * Taps) {
-      const int first = low + 1 - kReach;
-      const V z = distance(first);
-      if (high - low <= 1) {
-#pragma GCC unroll 12
-        for (int k = 0; k < Taps; ++k) tap(first + k, z + T(k) / kReach);
-        if (high > low) tap(first + Taps, z + 2);
-      } else {
-        for (int at = first; at <= high + kReach; ++at) tap(at, distance(at));
-      }
+      // There are 16 vector registers, and each chain takes two.
+      constexpr int kAtOnce = Taps == 8 ? 4 : std::min(Taps, 6);
+#pragma GCC unroll 2
+      for (int k = 0; k < Taps; k += kAtOnce)
+        taps.template operator()<kAtOnce>(low + 1 - kReach + k);
+      for (int at = low + 1 + kReach; at <= high + kReach; ++at) taps.template operator()<1>(at);
       return;
     }
     // The rows lie far apart, so only the cells near one of them are visited.
@@ -182,7 +181,7 @@ class Resampler {
     int at = -kReach;
     for (const int middle : cell_[n])
       for (at = std::max(at, middle + 1 - kReach); at <= middle + kReach; ++at)
-        tap(at, distance(at));
+        taps.template operator()<1>(at);
   }
 
   TORCHSAR_INLINE void gather(int n) {
@@ -211,7 +210,7 @@ class Resampler {
   int rows_;
   T kernel_[Taps];
   alignas(64) double place_[2][kRows], ramp_[2][kRows], gain_[kRows];
-  alignas(64) int32_t cell_[kChunk][kRows];
+  alignas(64) int32_t cell_[kChunk][kRows], low_[kChunk], high_[kChunk];
   alignas(64) T fraction_[kChunk][kRows];
   alignas(64) Values scale_[kChunk], values_[kChunk];
 };

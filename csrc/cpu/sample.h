@@ -25,10 +25,12 @@ class Sampler {
   // Takes a tile's index-th block. Returns whether it touches the raster's rows in [top, bottom).
   bool place(int64_t node, int64_t index, int64_t top, int64_t bottom) {
     if (!block_.place(job_, node, index)) return false;
+    if (job_.adjoint) block_.prefetch(job_, 0);
     find_apparent();
     find_cells();
-    const auto [low, high] = std::minmax_element(cell_[0], cell_[0] + block_.pixels);
-    if (*high + Taps <= top || *low >= bottom) return false;
+    const auto [low, high] = span(cell_[0]);
+    if (high + Taps <= top || low >= bottom) return false;
+    prefetch(low, high);
     find_scales();
     find_weights();
     return true;
@@ -36,31 +38,32 @@ class Sampler {
 
   void read(int64_t layer) {
     const Complex<T>* raster = &job_.rasters(layer, block_.node);
-    for (int n = 0; n < block_.pixels; ++n) {
-      const T* window = &raster[cell_[0][n] * stride_ + cell_[1][n]].re;
-      V sums[kLoads] = {}, total = {};
+    block_.prefetch(job_, layer);
+    for (int n = 0; n < block_.pixels; n += 2) {
+      V sums[2][kLoads] = {}, total[2] = {};
+      const T* window[2];
+      for (int m = 0; m < 2; ++m)
+        window[m] = &raster[cell_[0][n + m] * stride_ + cell_[1][n + m]].re;
 #pragma GCC unroll 12
       for (int tap = 0; tap < Taps; ++tap)
-#pragma GCC unroll 3
-        for (int k = 0; k < kLoads; ++k)
-          sums[k] += load<T, 8>(window + 2 * tap * stride_ + 8 * k) * row_weight(n, tap);
-#pragma GCC unroll 3
-      for (int k = 0; k < kLoads; ++k) total += sums[k] * column_weights(n, k);
-      const Vector<T, 4> two = sum_quads(total), one = two + shuffle<2, 3, 0, 1>(two);
-      values_[n] = {one[0], one[1]};
+        for (int m = 0; m < 2; ++m) {
+          for (int k = 0; k < kLoads; ++k)
+            sums[m][k] += load<T, 8>(window[m] + 8 * k) * row_weight(n + m, tap);
+          window[m] += 2 * stride_;
+        }
+      for (int m = 0; m < 2; ++m)
+        for (int k = 0; k < kLoads; ++k) total[m] += sums[m][k] * column_weights(n + m, k);
+      store(values_ + n, sum_quads(shuffle<0, 1, 4, 5>(total[0], total[1]) +
+                                   shuffle<2, 3, 6, 7>(total[0], total[1])));
     }
     turn(1);
-    block_.each_pixel(job_, [&](int n, int64_t i, int64_t j) {
-      job_.image(layer, block_.item, i, j) += values_[n];
-    });
+    block_.each_value(job_, layer, [&](int n, Complex<T>& pixel) { pixel += values_[n]; });
   }
 
   // The adjoint of `read`, for the raster's rows in [top, bottom) alone.
   void spread(int64_t layer, int64_t top, int64_t bottom) {
     std::fill_n(values_, block_.pixels, Complex<T>{});
-    block_.each_pixel(job_, [&](int n, int64_t i, int64_t j) {
-      values_[n] = job_.image(layer, block_.item, i, j);
-    });
+    block_.each_value(job_, layer, [&](int n, Complex<T> pixel) { values_[n] = pixel; });
     turn(-1);
     Complex<T>* raster = &job_.rasters(layer, block_.node);
     // Neighbours' windows overlap at odd offsets, which would stall each load behind a store.
@@ -89,6 +92,24 @@ class Sampler {
   // A lane's tap, and a tap's lane. Taps 2 and 3 change places with 4 and 5, so that shuffles
   // within quads pair each weight with its cell's two parts.
   static constexpr int swapped(int n) { return (n & 6) == 2 || (n & 6) == 4 ? n ^ 6 : n; }
+
+  std::pair<int32_t, int32_t> span(const int32_t* cells) const {
+    int32_t low = cells[0], high = low;
+#pragma omp simd reduction(min : low) reduction(max : high)
+    for (int n = 0; n < block_.pixels; ++n)
+      low = lesser(low, cells[n]), high = greater(high, cells[n]);
+    return {low, high};
+  }
+
+  // Starts fetching the block's windows, unless its pixels lie too far apart to share them.
+  void prefetch(int top, int bottom) const {
+    const auto [left, right] = span(cell_[1]);
+    if (int64_t{bottom - top} * (right - left) > 16 * block_.pixels) return;
+    constexpr int kLine = 64 / sizeof(Complex<T>);
+    for (int i = top; i < bottom + Taps; ++i)
+      for (int j = left; j < right + Taps + kLine; j += kLine)
+        __builtin_prefetch(&job_.rasters(0, block_.node, i) + j);
+  }
 
   void find_apparent() {
     const int legs = job_.probes.size[1], pixels = block_.pixels;
@@ -141,21 +162,19 @@ class Sampler {
       // The signs of the cells alternate, so each step of the window is half a turn.
       scale_[1][n] = wrap(half_turns + 2 * apparent_[2][n] + (i + j));
       scale_[0][n] = std::abs(down - row) + std::abs(across - column) == 0 ? 1.0 : 0.0;
-      square_[n] = (down * per_row - 1) * (down * per_row - 1);
+      square_[n] = (down * per_row - 1) * (down * per_row - 1), gain_[n] = 0;
     }
   }
 
   void find_scales() {
-    for (int first = 0; first < block_.pixels; first += kBlockColumns) {
-      using Row = Vector<T, kBlockColumns>;
-      const Row square = load<T, kBlockColumns>(square_ + first);
-      Row gain = {};
-      for (int k = job_.gain.size[0] - 1; k >= 0; --k) gain = gain * square + job_.gain.data[k];
-      store(scale_[0] + first, gain * load<T, kBlockColumns>(scale_[0] + first));
+    for (int k = job_.gain.size[0] - 1; k >= 0; --k) {
+      const T coefficient = job_.gain.data[k];
+#pragma omp simd
+      for (int n = 0; n < block_.pixels; ++n) gain_[n] = gain_[n] * square_[n] + coefficient;
     }
 #pragma omp simd
     for (int n = 0; n < block_.pixels; ++n) {
-      const Complex<T> z = phasor<T>(scale_[1][n]) * scale_[0][n];
+      const Complex<T> z = phasor<T>(scale_[1][n]) * (scale_[0][n] * gain_[n]);
       scale_[0][n] = z.re, scale_[1][n] = z.im;
     }
   }
@@ -165,11 +184,15 @@ class Sampler {
     std::copy_n(kernel_, Taps, kernel);
     for (int lane = 0; lane < 8 * kGroups; lane += 8) {
       const V distance = load<T, 8>(distance_ + lane), sign = load<T, 8>(sign_ + lane);
-      for (int n = 0; n < block_.pixels; ++n)
-#pragma GCC unroll 2
+      for (int n = 0; n < block_.pixels; n += 4)
         for (int axis = 0; axis < 2; ++axis) {
-          const V z = distance - fraction_[axis][n];
-          store(weights_[n][axis] + lane, bump(1 - z * z, kernel, Taps) * sign);
+          V y[4];
+          for (int k = 0; k < 4; ++k) {
+            const V z = distance - fraction_[axis][n + k];
+            y[k] = 1 - z * z;
+          }
+          bump(y, kernel, Taps);
+          for (int k = 0; k < 4; ++k) store(weights_[n + k][axis] + lane, y[k] * sign);
         }
     }
   }
@@ -196,7 +219,8 @@ class Sampler {
   double start_[3];                             // row, column and turns at the block's centre
   alignas(64) double apparent_[3][kMaxPixels];  // and what each pixel adds to them
   alignas(64) int32_t cell_[2][kMaxPixels];     // the window's first row and column
-  alignas(64) T fraction_[2][kMaxPixels], square_[kMaxPixels], scale_[2][kMaxPixels];
+  alignas(64) T fraction_[2][kMaxPixels], square_[kMaxPixels], gain_[kMaxPixels],
+      scale_[2][kMaxPixels];
   alignas(64) T weights_[kMaxPixels][2][8 * kGroups];
   alignas(64) Complex<T> values_[kMaxPixels];
 };

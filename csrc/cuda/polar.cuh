@@ -11,7 +11,9 @@ template <class T>
 __device__ T tap_weight(const View<T, 1>& kernel, int tap, T fraction) {
   const int taps = kernel.size[0];
   const T z = (tap + 1 - taps / 2 - fraction) * 2 / taps;
-  return bump(1 - z * z, kernel.data, taps);
+  T weight[] = {1 - z * z};
+  bump(weight, kernel.data, taps);
+  return weight[0];
 }
 
 template <class T>

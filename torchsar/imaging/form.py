@@ -44,8 +44,9 @@ def form_image(
     device: torch.device | str | None = None,
     backend: str = "auto",
     progress: bool = False,
+    share: str | None = None,
     **reading: Any,
-) -> Image:
+) -> Image | None:
     """Form the image of a CPHD file, of GOTCHA files, or of a collection.
 
     By default it covers the scene that the file declares, on level ground, with cross-range along
@@ -67,6 +68,8 @@ def form_image(
         autofocus: find each pulse's phase error by phase gradient autofocus, and remove it.
         device: by default, the GPU if there is one.
         progress: show bars while reading and forming.
+        share: "tiles" or "pulses", to form one image on all the ranks of `torchsar.distributed`.
+            Rank 0 gets the image, and the others get None.
         reading: options for a file's reader, such as `open_cphd`'s channel and troposphere.
     """
     if algorithm not in ALGORITHMS:
@@ -75,6 +78,8 @@ def form_image(
     job = Job(
         algorithm, window, tolerance, autofocus, choose_device(device, backend), backend, progress
     )
+    if share is not None and autofocus:
+        raise ValueError("autofocus needs the whole image in one process, so it cannot be shared")
     wishes = grids.Wishes(center, extent, spacing, plane, north_up)
     _refuse_conflicts(wishes, like=like, grid=grid, size=size, dem=dem, geoid=geoid)
     history, inputs = open_history(source, reading)
@@ -101,7 +106,11 @@ def form_image(
     if choice.outline is None and (message := sampling.alias_warning(pulses, layout)):
         checks.warn(message)
 
-    pixels, error = job.run(history, grid)
+    pixels, error = (
+        job.run(history, grid) if share is None else (job.run_shared(history, grid, share), None)
+    )
+    if pixels is None:
+        return None
     replace(choice, grid=grid).clear_outside(pixels)
     acquisition = history.acquisition
     return Image(
@@ -114,7 +123,7 @@ def form_image(
     )
 
 
-def quick_look(source: Source | History, size: int = 1024, **options: Any) -> Image:
+def quick_look(source: Source | History, size: int = 1024, **options: Any) -> Image | None:
     """The scene in at most `size` pixels a side, from only the pulses and band that those resolve.
 
     It takes the options of `form_image`.

@@ -7,16 +7,17 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from torchsar import memory
 from torchsar.autofocus import phase_gradient, remove_phase
+from torchsar.distributed import Share
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
-from torchsar.imaging.source import History
+from torchsar.imaging.source import History, collected
 from torchsar.io import Collection, CphdFile, looks
 from torchsar.nn import ExactBackprojection, FactorizedBackprojection, Former, PolarFormat
 from torchsar.progress import progress_bar
@@ -76,26 +77,42 @@ class Job:
         assert pixels is not None
         return pixels, error
 
+    def run_shared(self, history: History, grid: Grid, by: str) -> Tensor | None:
+        """The image on rank 0, from every rank's share of the work."""
+        share, pixels = Share.of(history.geometry, grid, by), None
+        if not share.idle:
+            part, window = self._select(history, share.pulses)
+            pixels = replace(self, window=window).run(part, share.grid)[0]
+        like = (
+            history.samples
+            if isinstance(history, Collection)
+            else torch.empty(0, 0, dtype=torch.complex64)
+        )
+        return share.collect(pixels, like)
+
     def _runs(self, history: History, grid: Grid) -> Iterator[tuple[Collection, WindowSpec, str]]:
         """Each run of pulses, with its share of the window and its name."""
         if isinstance(history, Collection):
             yield history.steadied(grid, self.tolerance), self.window, ""
             return
-        count = 1 if self.autofocus else self._count(history, grid)
-        shape, window = Window.parse(self.window), self.window
-        shape.check(len(history), history.geometry.num_frequencies)
-        weights = shape.weights(looks.pulses_of(history.geometry))
-        for index, run in enumerate(np.array_split(np.arange(len(history)), count), 1):
-            name = f" {index}/{count}" if count > 1 else ""
-            if count > 1 and weights.pulses is not None:
-                window = weights.pulses[0, run], weights.frequencies
-            yield self._read(history[run] if count > 1 else history, grid, name), window, name
+        most = len(history) if self.autofocus else self._most_pulses(history, grid)
+        runs = memory.slices(0, len(history), most)
+        for index, run in enumerate(runs, 1):
+            name = f" {index}/{len(runs)}" if len(runs) > 1 else ""
+            part, window = self._select(history, run)
+            assert isinstance(part, CphdFile)
+            yield self._read(part, grid, name), window, name
 
-    def _count(self, file: CphdFile, grid: Grid) -> int:
+    def _select(self, history: History, run: slice) -> tuple[History, WindowSpec]:
+        if run.stop - run.start == len(history):
+            return history, self.window
+        pulses = looks.pulses_of(collected(history))
+        return history[run], Window.parse(self.window).select(pulses, run)
+
+    def _most_pulses(self, file: CphdFile, grid: Grid) -> int:
         gate = file.gate(grid, self.tolerance)[1]
-        total = 8 * len(file) * (file if gate is None else gate).geometry.num_frequencies
-        most = max(_RUN_BYTES, _RUN_IMAGES * 8 * math.prod(grid.shape))
-        return min(-(-total // most), len(file))
+        each = 8 * (file if gate is None else gate).geometry.num_frequencies
+        return max(max(_RUN_BYTES, _RUN_IMAGES * 8 * math.prod(grid.shape)) // each, 1)
 
     def _read(self, file: CphdFile, grid: Grid, name: str) -> Collection:
         with self._bar(f"reading{name}"):

@@ -102,7 +102,7 @@ class Builder:
         # Over a few resolution cells, the interpolations' errors may all add in phase.
         cells = polar.wavenumbers(self.pulses, hulls.item, model.looks)[1] * model.extent
         stress = 2.0 if cells.max(0).min() < 8 else self._stress()
-        kernel = bump.choose(each / stress, self.request.epsilon, 3)
+        kernel = bump.choose(each / stress, self.request.epsilon)
         if kernel is None or each < 0.6 * self.budget.polar(spent)[1] / self.amplification:
             return None
 

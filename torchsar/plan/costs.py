@@ -13,7 +13,8 @@ from torchsar.scene import Array
 
 Number = Any  # a number, or an array of them
 
-LEVEL = 60e3  # Python's share of one level
+LEVEL = 80e3  # Python's share of one level
+HELD = 4.0  # a sample of working memory, whose pages are fresh with every call
 BLOCK_COLUMNS = 16  # as in csrc/common/jobs.h
 _STRIP = 24  # frequencies that decimation handles at once
 _PAIR = {2: 0.8, 4: 1.0, 8: 1.45}  # per pixel and pulse, by polynomial terms
@@ -29,18 +30,18 @@ def fft_size(least: Number) -> Array:
 
 def transform(length: Number) -> Array:
     """One row's FFT, and the pass that fills it."""
-    return 25 + length * (2.0 + 0.045 * np.maximum(np.log2(length) - 7.5, 0) ** 2)
+    return 40 + length * (2.6 + 0.04 * np.maximum(np.log2(length) - 7.5, 0) ** 2)
 
 
 def gate(parents: Number, children: Number, pulses: Number, length: Number, strip: Number) -> Array:
     return LEVEL + pulses * (
-        parents * transform(length) + children * (transform(strip) + 0.4 * strip)
+        parents * transform(length) + children * (transform(strip) + 0.8 * strip)
     )
 
 
 def decimate(children: Number, pulses: Number, frequencies: Number, taps: Number) -> Array:
     columns = np.ceil(frequencies / _STRIP) * _STRIP
-    return LEVEL + children * pulses * (30 + columns * (0.7 + 0.04 * (taps + 3)))
+    return LEVEL + children * pulses * (50 + columns * (0.95 + 0.055 * (taps + 3)))
 
 
 def pair(terms: int, series: Number) -> Array:
@@ -56,6 +57,8 @@ def polar(
     tiles: Number, pulses: Number, columns: Number, area: Number, pixels: Number, taps: int
 ) -> Array:
     """Resampling, a transform of this area in each tile, and reading the pixels."""
-    passes = 2 * pulses * columns * (0.9 + 0.26 * taps)
-    transforms = area * (3.0 + 0.25 * np.maximum(np.log2(area) - 17, 0) ** 2)
-    return 2 * LEVEL + tiles * (passes + transforms) + pixels * (8 + 0.1 * taps**2)
+    passes = 2 * pulses * columns * (1.3 + 0.3 * taps) + 60 * (pulses + columns)
+    transforms = area * (4.6 + 0.35 * np.clip(np.log2(area) - 16.5, 0, 3.5) ** 2) + 60 * np.sqrt(
+        area
+    )
+    return 2 * LEVEL + tiles * (passes + transforms) + pixels * (13 + 0.13 * taps**2)

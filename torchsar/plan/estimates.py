@@ -83,7 +83,7 @@ class Estimates:
         return float(passes * (0.75 * np.log(1 / budget) - 1.5))
 
     def corners(self, sizes: Array) -> tuple[Pulses, Hulls]:
-        """A few pulses in the aperture's order, and a tile of each size in each corner of the grid."""
+        """A few pulses in the aperture's order, and a tile of each size in each corner."""
         tiling, item, count = self.tiling, np.resize(self._items, 4), sizes.shape[1]
         corner, middle = (self.landmarks[item, place][:, None] for place in ([0, 2, 6, 8], 4))
         share = (sizes[:2] / [[tiling.height], [tiling.columns]]).min(0).clip(0, 1)

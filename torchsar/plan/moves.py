@@ -19,7 +19,7 @@ _POLAR_SPLITS = [(across, along) for across in (1, 2, 3, 4, 6) for _, along in _
 _DECIMATION_SPLITS = [
     (across, along) for across in (1, 2, 3, 4, 5, 6, 8, 12) for along in (1, 2, 3, 4)
 ]
-_SAMPLE_NEXT = 6.0  # about what a sample will cost in the next level
+_SAMPLE_NEXT = 8.0  # about what a sample will cost in the next level
 _LAST_ROWS = 32  # tiles this narrow usually go straight to backprojection
 _LEAST_ROWS = 4
 _LEAST_POLAR = 1500  # pixels in a tile
@@ -33,7 +33,7 @@ class TreeSearch(Search):
         model: that of polar format's model.
     """
 
-    future = 14.0
+    future = 20.0
 
     def __init__(
         self,
@@ -99,7 +99,8 @@ class TreeSearch(Search):
             cost=total, kind=np.full_like(everyone, BACKPROJECT), previous=everyone
         )
         ends = ends.take((plans.cost > 0) & self.backprojects)
-        return Plans.join([ends, self._polar(plans)]) if self.flat.any() else ends
+        ends = Plans.join([ends, self._polar(plans)]) if self.flat.any() else ends
+        return ends._replace(cost=ends.cost + costs.HELD * ends.held)
 
     def _least(self, plans: Plans) -> Array:
         # Every plan still has its samples to transform and a dozen pulses to backproject.
@@ -138,8 +139,9 @@ class TreeSearch(Search):
         _, height = polar.sizes(cycles / bump.occupancy + bump.taps, bump, bump.occupancy)
         pixels = len(self.estimates.landmarks) * np.prod(self.estimates.tiling.pixels.shape)
         cost = costs.polar(self.tiles[size], old.pulses, columns, height * width, pixels, bump.taps)
-        new = new._replace(cost=new.cost + cost, kind=np.full(len(size), POLAR))
-        return new.take(new.held + old.pulses * columns + 2 * height * width <= self.room)
+        held = new.held + old.pulses * columns + 2 * height * width
+        new = new._replace(cost=new.cost + cost, held=held, kind=np.full(len(size), POLAR))
+        return new.take(held <= self.room)
 
     def _decimations(self, plans: Plans) -> Plans:
         old, size = self._split(plans, _DECIMATION_SPLITS)

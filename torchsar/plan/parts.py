@@ -32,13 +32,13 @@ def stretches(pulses: Pulses, angles: Array, count: int) -> list[Array]:
 def patches(pulses: Pulses, pixels: Pixels) -> Iterator[tuple[slice, slice, Array]]:
     """Rectangles of the grid that the beam reaches, each with the pulses that may light it."""
     whole = [slice(0, size) for size in pixels.shape]
-    waiting = [(whole, *_lit(pulses, pixels, np.arange(len(pulses))))]
+    waiting = [(whole, *lit(pulses, pixels, np.arange(len(pulses))))]
     while waiting:
         box, run, typical = waiting.pop()
         sizes = [part.stop - part.start for part in box]
         if len(run) > _SLACK * typical and sizes[0] * sizes[1] * len(run) > _LEAST_PAIRS:
             options = [
-                [(half, *_lit(pulses, pixels.crop(*half), run)) for half in _halves(box, axis)]
+                [(half, *lit(pulses, pixels.crop(*half), run)) for half in _halves(box, axis)]
                 for axis in range(2)
                 if sizes[axis] >= 32
             ]
@@ -57,7 +57,7 @@ def _halves(box: list[slice], axis: int) -> list[list[slice]]:
     return [[half if k == axis else box[k] for k in range(2)] for half in halves]
 
 
-def _lit(pulses: Pulses, pixels: Pixels, run: Array) -> tuple[Array, float]:
+def lit(pulses: Pulses, pixels: Pixels, run: Array) -> tuple[Array, float]:
     """Those of `run` that may light a pixel, and how many of them light a typical one."""
     low, high = pixels.bounds()
     steps = [np.linspace(0, 1, _SIDE if (high > low)[:, k].any() else 1) for k in range(3)]
@@ -76,5 +76,5 @@ def _lit(pulses: Pulses, pixels: Pixels, run: Array) -> tuple[Array, float]:
     radius = (gaps * np.linalg.norm(pixels.frame[:, 1:], axis=-1)).sum(1)[:, None] / 2
     angle = radius / np.maximum(some.nearest(points).min(1) - radius, 1e-9)
     reach = reach + 0.6 * np.linalg.norm(some.beam[:, :3], axis=1) * angle**2
-    lit = ((offsets.min(1) < reach) & (offsets.max(1) > -reach)).any(0)
-    return run[lit], float((np.abs(offsets) < 1 + some.beam[:, None, 4]).sum(-1).max())
+    reached = ((offsets.min(1) < reach) & (offsets.max(1) > -reach)).any(0)
+    return run[reached], float((np.abs(offsets) < 1 + some.beam[:, None, 4]).sum(-1).max())

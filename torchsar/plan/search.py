@@ -57,7 +57,7 @@ class Search:
         self.across, self.along = across.repeat(len(along)), np.tile(along, len(across))
 
     def best(self, limit: float) -> tuple[list[Step], float]:
-        """The cheapest plan that costs less than `limit`, or no steps if there is none; its cost."""
+        """The cheapest plan under `limit`, or no steps if there is none, and its cost."""
         root = self.estimates.pulses
         start = 0, len(root), root.count, 1.0, 0.0, 0.0, 0, 0
         rounds, steps = [Plans(*(np.array([value]) for value in start))], []

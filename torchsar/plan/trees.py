@@ -61,7 +61,7 @@ class Planner:
         model, each = root.budget.polar(spent)
         polar = self.algorithm == "polar" or (request.backend.polar and request.pulses.beam is None)
         read = None if self.algorithm == "polar" else root.budget.read(spent)
-        kernel = bump.choose(each, request.epsilon, 3) if polar else None
+        kernel = bump.choose(each, request.epsilon) if polar else None
         search = TreeSearch(root.estimates, share, read, kernel, model)
         # The search works from estimates, so a level may yet miss its measured budget.
         for _ in range(1 + int(min(8, limit / _RETRY_SECONDS))):

@@ -100,7 +100,7 @@ def direct(
     ahead = (looks * offsets).sum(1)  # [legs, nodes, pulses, pixels]
     aside = (offsets * offsets).sum(0) - ahead * ahead
     length = ((distance + ahead) ** 2 + aside).clamp(min=1e-30).sqrt()
-    # The range is the distance, plus what lies ahead, plus this. Behind the antenna nothing cancels.
+    # The range is the distance, plus what lies ahead, plus this bend.
     level = distance + ahead
     bend = torch.where(level > 0, aside / (length + level), length - level)
     carrier = (rates[:3] * offsets).sum(0) + rates[3] * bend.mean(0) + tables.turns[:, None]

@@ -45,7 +45,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Separable:
-    """Tables of a last stage in which pixel `(i, j)` is turned by `rows(i) + columns(j) + i j twist`.
+    """Tables of a last stage that turns pixel `(i, j)` by `rows(i) + columns(j) + i j twist`.
 
     `i` and `j` count from the tile's centre. Each coefficient is a line in `n`.
     """
@@ -62,9 +62,7 @@ class Direct:
     offsets: Tensor  # [3, nodes, pixels], from the tile's centre
     turns: Tensor  # [nodes, pixels]: the carrier's, along the mean look
     looks: Tensor  # [legs, 4, nodes, pulses]: the unit look vector, then the range
-    rates: (
-        Tensor  # [5, nodes, pulses]: of turns per offset, less the mean; per metre; per metre and n
-    )
+    rates: Tensor  # [5, nodes, pulses] turns: per offset, less the mean; per metre; per n too
     beam: Tensor | None  # [7, nodes, pulses]: axis / range, axis . look, b, edge and droop
 
 

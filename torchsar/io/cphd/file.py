@@ -13,13 +13,14 @@ import torch
 from torch import Tensor
 
 from torchsar import checks, memory, progress
+from torchsar.beam import Beam
 from torchsar.checks import Values
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.io import files, looks
 from torchsar.io.acquisition import Acquisition, infer_mode
 from torchsar.io.collection import Collection
-from torchsar.io.cphd import metadata, vectors
+from torchsar.io.cphd import lighting, metadata, vectors
 from torchsar.io.cphd.layout import Channel, Layout, read_layout
 from torchsar.io.cphd.signal import Signal, spectrum_length
 from torchsar.io.cphd.vectors import TROPOSPHERES, Vectors
@@ -152,6 +153,7 @@ class CphdFile:
             self.columns.stop - self.columns.start,
             reference_range=seen.reference,
             receiver_positions=None if np.array_equal(transmitter, receiver) else receiver,
+            beam=Beam(*seen.beam.T[:2], axis=seen.beam[:, 2:]) if seen.beam.size else None,
         )
 
 
@@ -209,6 +211,12 @@ def open_cphd(
         declared = vectors.column(parameters, "TDTropoSRP")[rows]
         choice, delay = vectors.troposphere(troposphere, labels.collector, declared, seen, frame)
         notes.append(f"troposphere: {choice}")
+        footprint, dwell = metadata.footprint(layout, frame), metadata.dwell(layout, chosen, frame)
+        if mode != "SPOTLIGHT":  # the beam is that of all the vectors, whichever are read
+            every = Vectors.of(parameters, np.flatnonzero(valid), frame)
+            if (lit := lighting.beam(every, dwell, footprint)) is not None:
+                seen = replace(seen, beam=lit[0][np.searchsorted(every.rows, rows)])
+                notes.append(lit[1])
 
         acquisition = Acquisition(
             frame,
@@ -216,8 +224,8 @@ def open_cphd(
             seen.points,
             labels,
             mode,
-            metadata.footprint(layout, frame),
-            metadata.dwell(layout, chosen, frame),
+            footprint,
+            dwell,
             source.resolve(),
             (*notes, *slips),
         )

@@ -83,6 +83,7 @@ class Vectors:
     coupling: Array  # aFRR1: seconds of delay per metre per second of range rate
     gain: Array
     turns: Array  # of phase, to multiply each by
+    beam: Array  # [vectors, 5], as `lighting.beam` gives, or [vectors, 0] for none
 
     @classmethod
     def of(cls, parameters: Array, rows: Array, frame: Frame) -> Vectors:
@@ -108,6 +109,7 @@ class Vectors:
             coupling=get("aFRR1"),
             gain=get("AmpSF", 1),
             turns=np.zeros(len(rows)),
+            beam=np.zeros((len(rows), 0)),
         )
 
     def select(self, kept: Array) -> Vectors:

@@ -22,7 +22,7 @@ _SLOW_RATIO, _SLOW_SECONDS = 10, 0.01  # from which keeping every pulse earns a 
 
 
 def plan(request: Request, algorithm: Algorithm) -> ProductPlan:
-    """The last stage is polar format's plane-wave sum, so that former shares the factorized plan."""
+    """The last stage is polar format's plane-wave sum, so that former has the factorized plan."""
     if request.dtype != torch.complex64 and request.device.type in MATRIX_DEVICES:
         raise TypeError(f"{request.device} has no {request.dtype}: use .to(torch.complex64)")
     estimates, budget = Estimates.of(request, follow_look=False)
@@ -37,8 +37,8 @@ def plan(request: Request, algorithm: Algorithm) -> ProductPlan:
         ratio = seconds / search(False).best(math.inf)[1]
         if ratio > _SLOW_RATIO:
             checks.warn(
-                f"as matrix products, exact backprojection of this scene is about {ratio:,.0f} times "
-                "the work of FactorizedBackprojection, which gives the same image to its tolerance",
+                f"as matrix products, exact backprojection of this scene is about {ratio:,.0f} "
+                "times the work of FactorizedBackprojection, which gives the same image",
                 RuntimeWarning,
             )
     if algorithm == "exact":

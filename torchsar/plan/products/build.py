@@ -36,7 +36,7 @@ def require_tables(tiles: int, pulses: int) -> None:
 
 
 class Builder:
-    """Holds the state of the newest level's nodes. The image is padded to a whole number of tiles."""
+    """Holds the state of the newest level's nodes. The image is padded to whole tiles."""
 
     def __init__(
         self, request: Request, estimates: Estimates, budget: Budget, counts: tuple[int, int]
@@ -77,22 +77,32 @@ class Builder:
         }
         allowed = math.hypot(self.budget.total, self.budget.floor)
         if totals[6] > allowed:
+            asked = self.request.tolerance
             raise ValueError(
-                f"tolerance {self.request.tolerance:g} is out of reach of matrix products in "
-                f"{self.real}: loosen it to {self.request.tolerance * 1.2 * totals[6] / allowed:.2g}, or use another back end"
+                f"tolerance {asked:g} is out of reach of matrix products in {self.real}: loosen it "
+                f"to {1.2 * asked * totals[6] / allowed:.2g}, or use another back end"
             )
         passes = min(n for n, total in totals.items() if total <= allowed)
         samples, window = len(self.pulses) * len(self.n), self.request.window
-        work = costs.last(len(self.item), samples, *self.tile.tolist(), terms)
+        work = costs.last(len(self.item), samples, self.tile[0], self.tile[1], terms)
         branches, batches = self._branches(tables, float(work.phasors) / len(self.item))
         weights = None
         if window.pulses is not None or (window.frequencies != 1).any():
             gain = np.ones((1, 1)) if window.pulses is None else window.pulses
             weights = self._table(gain[..., None]), self._table(window.frequencies)
         return ProductPlan(
-            self.request.pixels.shape, self.tiling.transposed, weights, tuple(self.levels), branches,
-            batches, self._table(self.n), terms, work, passes, totals[passes],
-        )  # fmt: skip
+            self.request.pixels.shape,
+            self.tiling.transposed,
+            weights,
+            tuple(self.levels),
+            branches,
+            batches,
+            self._table(self.n),
+            terms,
+            work,
+            passes,
+            totals[passes],
+        )
 
     def _split(self, factors: Array, step: Step, filters_left: int) -> None:
         offsets, pulses = np.array(list(product(*map(range, factors)))), self.pulses
