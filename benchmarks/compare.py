@@ -1,7 +1,8 @@
 """Times torchsar beside FastSAR 0.1.8, with errors and peak memory, and prints a Markdown table.
 
-    python benchmarks/compare.py                      # every scene but the two largest
+    python benchmarks/compare.py                      # every scene but the largest
     python benchmarks/compare.py panama exact:chip    # "exact:" compares the exact formers
+    python benchmarks/compare.py polar:orbit-2        # "polar:" times ours beside its factorized one
 
 Each former gets a fresh process, so that its peak memory is its own, and the same threads. Errors
 are against the float64 direct sum at 128 pixels, for white samples. Only FastSAR has a gain fitted.
@@ -17,16 +18,19 @@ import resource
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import scenes
 import torch
 from timing import fastest, timed
 
-import torchsar
 from torchsar.backends import native
+from torchsar.imaging import ALGORITHMS
 
-DEFAULT = [name for name in scenes.SCENES if name not in ("orbit-2", "panama")] + ["exact:orbit-8"]
+LARGEST = ("orbit-2", "panama", "long-strip")
+DEFAULT = [*(name for name in scenes.SCENES if name not in LARGEST), "exact:orbit-8"]
+MOSAIC_PATCH = 256  # pixels a side: FastSAR's quickest of 128, 256, 512 and 1024 on the strip
 COLUMNS = [
     "Scene", "Ours s", "FastSAR s", "Ratio", "Our dB", "FastSAR dB", "Our GB", "FastSAR GB",
     "Plan s", "`project` / forward", "Speed-up over 1 thread",
@@ -44,11 +48,11 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def ours(name: str, exact: bool, threads: int, tolerance: float | None) -> dict[str, float]:
+def ours(name: str, algorithm: str, threads: int, tolerance: float | None) -> dict[str, float]:
     scene, array = load(name)
     samples, (i, j) = torch.from_numpy(array), scene.probes()
     torch.set_num_threads(threads)
-    kind = torchsar.ExactBackprojection if exact else torchsar.FactorizedBackprojection
+    kind = ALGORITHMS[algorithm]
     options = {} if tolerance is None else {"tolerance": tolerance}
     building, former = timed(lambda: kind(scene.grid(), scene.geometry(), **options))
     planning = building + timed(former.plan)[0]
@@ -85,6 +89,8 @@ def peer(name: str, exact: bool) -> dict[str, float]:
     first, image = timed(lambda: former(samples))
     peak = peak_gigabytes()
     seconds = first if first > 30 else min(first, *fastest(lambda: former(samples)))
+    if scene.beam is not None:  # its beam has no soft edge, so it computes another sum
+        return {"s": seconds, "GB": peak}
     return {"s": seconds, "dB": peer_error(scene, samples, image), "GB": peak}
 
 
@@ -101,6 +107,8 @@ def peer_error(
 def peer_former(scene: scenes.Scene, exact: bool, backend: str = "cpu"):
     import fastsar
 
+    if scene.beam is not None:
+        return lambda samples: peer_mosaic(scene, samples, MOSAIC_PATCH)
     kind = fastsar.ExactFormer if exact else fastsar.ImageFormer
     band = scene.start_frequency, scene.frequency_step, scene.num_frequencies
     return kind(
@@ -111,6 +119,29 @@ def peer_former(scene: scenes.Scene, exact: bool, backend: str = "cpu"):
         *scene.axes,
         backend=backend,
         window=False,
+    )
+
+
+def peer_mosaic(scene: scenes.Scene, samples: np.ndarray, patch: int) -> np.ndarray:
+    from fastsar import patches
+
+    def off_beam(pulses: np.ndarray, points: np.ndarray) -> np.ndarray:
+        looks, axis = points - scene.positions[pulses, None], scene.beam.axis[pulses, None]
+        lengths = np.linalg.norm(looks, axis=-1) * np.linalg.norm(axis, axis=-1)
+        return (looks * axis).sum(-1) / lengths / np.sin(scene.beam.width / 2)
+
+    start, step = scene.start_frequency, scene.frequency_step
+    band = start, start + step * (scene.num_frequencies - 1)
+    history = {"S": samples, "fmin": start, "df": step, "ref": scene.reference(), "band": band}
+    origin = scene.points(np.zeros(1), np.zeros(1))[0]
+    return patches.form_mosaic(
+        history,
+        scene.positions,
+        origin,
+        *scene.shape,
+        *scene.spacing,
+        patch=(patch, patch),
+        beam=off_beam,
     )
 
 
@@ -148,7 +179,7 @@ def main() -> None:
         "--no-peer", action="store_true", help="skip FastSAR, which can take minutes"
     )
     options = parser.parse_args()
-    if unknown := {name.removeprefix("exact:") for name in options.scenes} - {
+    if unknown := {name.split(":")[-1] for name in options.scenes} - {
         *scenes.SCENES,
         "gotcha",
     }:
@@ -159,10 +190,11 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
     print(f"{options.threads} threads, {native.simd_levels()[-1]}, torch {torch.__version__}\n")
     print("| " + " | ".join(COLUMNS) + " |\n" + "|---" * len(COLUMNS) + "|")
+    peers = cache(partial(apart, peer))
     for label in options.scenes:
-        name, exact = label.removeprefix("exact:"), label.startswith("exact:")
-        us = apart(ours, name, exact, options.threads, options.tolerance)
-        them = {} if options.no_peer else apart(peer, name, exact)
+        algorithm, name = ("factorized", *label.split(":"))[-2:]
+        us = apart(ours, name, algorithm, options.threads, options.tolerance)
+        them = {} if options.no_peer else peers(name, algorithm == "exact")
         print(f"| {label} | {' | '.join(row(us, them))} |", flush=True)
 
 

@@ -75,6 +75,7 @@ def formers() -> None:
             lambda f=former, x=learned, y=image: torch.autograd.grad(f(x), x, y),
             lambda f=former, x=four: f(x),
         )
+        jobs[3]()  # torch imports much on its first backward pass
         forward, floor, *others = fastest(*jobs, seconds=0.4)
         ratios = others[0] / forward, others[1] / forward, others[2] / forward / 4
         cells = (

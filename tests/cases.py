@@ -148,6 +148,12 @@ SMALL = {
     "gap": lambda: _pulses(_small_orbit(), np.r_[0:150, 290:474]),
     "shuffled": lambda: _pulses(_small_orbit(), _rng().permutation(474)),
     "shuffled-circle": lambda: _pulses(SMALL["circular"](), _rng().permutation(2048)),
+    "two-passes": lambda: replace(
+        _small_orbit(),
+        positions=np.vstack(
+            [_small_orbit().positions + k * np.array([0, 3e3, 2e3]) for k in (0, 1)]
+        ),
+    ),
     "repeated": lambda: _pulses(_small_orbit(), np.arange(474).repeat(2)),
     "rough": lambda: replace(
         _small_orbit(), positions=_small_orbit().positions + _rng().normal(0, 1e-3, (474, 3))

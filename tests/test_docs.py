@@ -7,9 +7,10 @@ import pytest
 from matplotlib import pyplot
 
 ROOT = Path(__file__).parent.parent
+PAGES = ("formers", "training", "files", "analysis")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/formers.md", "docs/training.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_examples_run(page):
     examples, names = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
     for example in examples:

@@ -187,13 +187,14 @@ def test_a_quick_look_reads_only_what_its_pixels_can_show(tmp_path, monkeypatch)
 
 
 def test_a_stripmap_chip_takes_only_the_pulses_that_see_it(tmp_path):
-    vendor = Vendor("capella", pulses=400, samples=64, seconds=0.1)
-    vendor.set("Dwell/DwellTime/DwellTimePoly/Coef", 0.03)
-    vendor.pvp["SRPPos"] += 34 * (vendor.pvp["SRPPos"] - vendor.center)  # at the ground's speed
+    vendor = Vendor("capella", pulses=400, samples=64, seconds=0.4)
+    vendor.set("Dwell/DwellTime/DwellTimePoly/Coef", 0.1)
+    vendor.pvp["SRPPos"] += 139 * (vendor.pvp["SRPPos"] - vendor.center)  # at the ground's speed
     vendor.signal = vendor.echo(target := vendor.point(4, -3))
     place = wgs84.cartesian_to_geodetic(target)
-    image = form_image(vendor.write(tmp_path / "a.cphd"), center=place[:2], extent=(100, 30))
-    assert 165 <= image.formation.geometry.num_pulses < 175  # 120, a quarter for the edges, a pixel
+    image = form_image(vendor.write(tmp_path / "a.cphd"), center=place[:2], extent=(300, 30))
+    # A dwell of 100, a quarter more for the beam's edges, and 41 while it crosses the chip.
+    assert 160 <= image.formation.geometry.num_pulses <= 170
     assert image.to_pixel(*place) == pytest.approx(brightest(image), abs=0.05)
 
 

@@ -81,7 +81,7 @@ def test_print_shows_the_plan():
 
 
 def test_progress_adds_up_to_the_whole_call(monkeypatch):
-    scene, shares = SMALL["bistatic"](), []
+    scene, shares = SMALL["squinted"](), []
     monkeypatch.setattr(torchsar.progress, "advance", shares.append)
     FactorizedBackprojection(scene.grid(), scene.geometry())(white(scene, 3))
     assert len(shares) > 3

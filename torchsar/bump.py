@@ -17,6 +17,7 @@ TAPS = (4, 6, 8, 12)  # as in csrc/cpu/simd.h
 
 _OCCUPANCIES = np.round(np.arange(0.86, 0.19, -0.02), 2)
 _LEAST_USEFUL = 0.62  # below this occupancy, more taps cost less than more padding
+_MOST_ROUNDING = 6.5e-6  # so that `project` stays the adjoint to 1e-5
 _NODES, _NODE_WEIGHTS = legendre.leggauss(48)
 _FRACTIONS = np.linspace(0, 0.5, 13)  # the other half mirrors these
 
@@ -100,6 +101,7 @@ def choose(budget: float, epsilon: float) -> Bump | None:
         floor = 0.1 * np.exp(-np.pi * taps * np.sqrt(1 - useful))
         for occupancy in useful[floor <= budget].tolist():
             bump = design(taps, occupancy, epsilon)
-            if np.hypot(bump.error, epsilon * bump.magnification**2) <= budget:
+            rounding = epsilon * bump.magnification**2
+            if rounding <= _MOST_ROUNDING and np.hypot(bump.error, rounding) <= budget:
                 return bump
     return None

@@ -70,29 +70,33 @@ def _parts(request: Request, planner: Planner) -> list[Part] | None:
 def _subapertures(request: Request, planner: Planner) -> list[Part] | None:
     """One plan for the whole aperture, or one for each of a few stretches if that is cheaper."""
     whole = planner.plan(request)
-    best, cost = None, math.inf if whole is None else whole.cost
-    if planner.algorithm != "exact" and (whole is None or cost > planner.worth):
-        sweep = parts.sweep(request.pulses, request.pixels)
-        count = max(2, math.ceil(sweep[-1] / _WIDE))
-        # Planning a part must not take longer than the first few calls could save.
-        while sweep[-1] / count > _NARROW and count * _PLANNING < cost * (
-            30 if planner.kept else 1
-        ):
-            stretches = parts.stretches(request.pulses, sweep, count)
-            middle = planner.plan(request.select(stretches[len(stretches) // 2]))
-            if middle is not None and count * middle.cost < 0.9 * cost:
-                best, cost = stretches, count * middle.cost
-            elif cost < math.inf:
-                break
-            count *= 2
-    found = []
-    for pulses in best or ():
-        if (plan := planner.plan(request.select(pulses))) is None:
+    best = None if whole is None else [Part(whole)]
+    if planner.algorithm == "exact" or _cost(best) <= planner.worth:
+        return best
+    if len(passes := parts.passes(request.pulses)) > 1:
+        best = min(best, _each(request, passes, planner), key=_cost)
+
+    sweep = parts.sweep(request.pulses, request.pixels)
+    count, cost, chosen = max(2, math.ceil(sweep[-1] / _WIDE)), _cost(best), None
+    # Planning the parts must not take longer than the first few calls could save.
+    while sweep[-1] / count > _NARROW and count * _PLANNING < cost * (10 if planner.kept else 1):
+        stretches = parts.stretches(request.pulses, sweep, count)
+        middle = planner.plan(request.select(stretches[len(stretches) // 2]))
+        if middle is not None and count * middle.cost < 0.8 * cost:
+            chosen, cost = stretches, count * middle.cost
+        elif cost < math.inf:
             break
+        count *= 2
+    return best if chosen is None else min(best, _each(request, chosen, planner), key=_cost)
+
+
+def _each(request: Request, runs: list[Array], planner: Planner) -> list[Part] | None:
+    found = []
+    for pulses in runs:
+        if (plan := planner.plan(request.select(pulses))) is None:
+            return None
         found.append(Part(plan, pulses=_index(pulses, request)))
-    if best and len(found) == len(best) and (whole is None or _cost(found) < whole.cost):
-        return found
-    return None if whole is None else [Part(whole)]
+    return found
 
 
 def _cost(found: list[Part] | None) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from torchsar.scene import Array, Pixels, Pulses
 
+_JUMP = 50  # usual steps
 _SIDE = 5  # points along each side of a patch, at which the beam is tested
 _SLACK = 1.6  # a patch may take this many times the pulses that light one of its pixels
 _LEAST_PAIRS = 2e6  # of pixels and pulses: a patch this small is not worth cutting
@@ -27,6 +28,14 @@ def stretches(pulses: Pulses, angles: Array, count: int) -> list[Array]:
     """The sorted pulses of up to `count` sub-apertures, which sweep equal angles."""
     cuts = np.searchsorted(angles, np.arange(1, count) * angles[-1] / count)
     return [np.sort(part) for part in np.split(pulses.order[0], cuts) if len(part)]
+
+
+def passes(pulses: Pulses) -> list[Array]:
+    """The pulses in runs, cut wherever the stored track jumps a long way. Joined passes see the
+    same angles twice, so together they are too rough to decimate."""
+    steps = np.linalg.norm(np.diff(pulses.antennas[0], axis=1), axis=-1).sum(0)
+    jumps = np.flatnonzero(steps > _JUMP * np.median(steps)) + 1 if len(steps) else steps
+    return np.split(np.arange(len(pulses)), jumps if len(jumps) * _JUMP <= len(pulses) else [])
 
 
 def patches(pulses: Pulses, pixels: Pixels) -> Iterator[tuple[slice, slice, Array]]:

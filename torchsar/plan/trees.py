@@ -12,9 +12,10 @@ from torchsar.plan.estimates import LEAST_PULSES
 from torchsar.plan.moves import TreeSearch
 from torchsar.plan.request import Request
 from torchsar.plan.search import Step
-from torchsar.stages import Algorithm, Plan
+from torchsar.stages import Algorithm, Plan, Polar
 
 _TYPICAL_LEVELS = 5
+_FEW_TILES = 16  # so few sheared tiles lie largely outside the image, and upright ones may win
 _RETRY_SECONDS = 0.015  # of exact backprojection, for each further search
 # Polar format gives up where it would take this many times as long as exact backprojection.
 _POLAR_PATIENCE, _POLAR_SECONDS = 10, 1.0
@@ -46,14 +47,25 @@ class Planner:
         return exact if found is None or exact.cost < found.cost else found
 
     def _searched(self, request: Request, limit: float) -> Plan | None:
-        root = Builder.start(request, follow_look=True)
+        found = self._tree(Builder.start(request, follow_look=True), limit)
+        if (
+            found
+            and isinstance(found.last, Polar)
+            and len(found.last.tiles) <= _FEW_TILES
+            and found.last.shear.any()
+        ):
+            return self._tree(Builder.start(request, follow_look=False), found.cost) or found
+        return found
+
+    def _tree(self, root: Builder, limit: float) -> Plan | None:
+        request = root.request
         share = root.budget.level(_TYPICAL_LEVELS)
         if share < decimation.LEAST_BUDGET:
             return None
         # The parts of a strip or of a circle are much alike, so one search serves many.
         tiling, pulses = root.tiling, len(request.pulses)
         sizes = (round(12 * math.log(size)) for size in (tiling.height, pulses))
-        key = request.tolerance, tiling.strips, tiling.columns // 8, *sizes
+        key = request.tolerance, bool(tiling.slope), tiling.strips, tiling.columns // 8, *sizes
         if key in self._known and isinstance(plan := root.build(self._known[key]), Plan):
             return plan
 
