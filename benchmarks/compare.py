@@ -2,7 +2,7 @@
 
     python benchmarks/compare.py                      # every scene but the largest
     python benchmarks/compare.py panama exact:chip    # "exact:" compares the exact formers
-    python benchmarks/compare.py polar:orbit-2        # "polar:" times ours beside its factorized one
+    python benchmarks/compare.py polar:orbit-2        # "polar:" is timed beside its factorized
 
 Each former gets a fresh process, so that its peak memory is its own, and the same threads. Errors
 are against the float64 direct sum at 128 pixels, for white samples. Only FastSAR has a gain fitted.

@@ -56,9 +56,7 @@ def geometries() -> dict[str, scenes.Scene]:
 
 
 def formers() -> None:
-    print(
-        "| Geometry | Plan s | Forward s | Over the floor | `project` | Backward | Batch of 4, each |"
-    )
+    print("| Geometry | Plan s | Forward s | Over the floor | `project` | Backward | In a batch |")
     print("|---" * 7 + "|")
     for name, scene in geometries().items():
         x = torch.from_numpy(scene.noise())

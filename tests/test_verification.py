@@ -38,7 +38,7 @@ def test_sampled_pixels_estimate_the_whole_error(sparse):
     former = chip_former(96, torchsar.FactorizedBackprojection, tolerance=3e-3, window="taylor")
     samples = simulate.point_targets(former.geometry, [3, 4, 0]) if sparse else noise(96, 96)
     truth = chip_former(96, tolerance=1e-8, window="taylor")(samples.to(torch.complex128))
-    assert former.check(samples, pixels=1024).error == pytest.approx(
+    assert former.check(samples).error == pytest.approx(
         relative_error(former(samples), truth), rel=0.25
     )
 

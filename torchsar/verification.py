@@ -91,7 +91,7 @@ def verify(
     if not pulse_norms.any(-1).all():
         findings.append("every sample is zero" + (" in an item of the batch" if batch else ""))
 
-    i, j, share = _choose(image, row_norms, pixels)
+    i, j, share = _choose(image, pixels)
     points = direct.pixel_points(grid, batch, i, j).reshape(*batch, -1, 3)
     truth = _sum(geometry, samples, points, window.weights(pulses), scene.batch_shape)
     truth = truth.reshape(i.shape)
@@ -122,11 +122,11 @@ def _sum(
     return total
 
 
-def _choose(image: Tensor, row_norms: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+def _choose(image: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """`[items, count]` rows and columns, and how many pixels each one stands for.
 
-    Half are drawn evenly and half by their power, since a few bright pixels may hold most of an
-    image's energy and of its error.
+    Half are drawn evenly and half by their magnitude, since a few bright pixels and their
+    neighbours may hold most of an image's energy and of its error.
     """
     items, rows, columns = image.shape
     if rows * columns <= count:
@@ -136,12 +136,14 @@ def _choose(image: Tensor, row_norms: Tensor, count: int) -> tuple[Tensor, Tenso
     draws = torch.rand(2, items, count, dtype=torch.float64, generator=generator, device="cpu")
     down, across = draws.to(image.device)
     i, j = (down * rows).long(), (across * columns).long()
-    item, energy = torch.arange(items, device=image.device)[:, None], row_norms.square()
-    i[:, :bright] = _draw(energy, down[:, :bright])
+    item = torch.arange(items, device=image.device)[:, None]
+    bands = image.split(max(1, (1 << 20) // (items * columns)), 1)
+    sums = torch.cat([band.abs().sum(2, dtype=torch.float64) for band in bands], 1)
+    i[:, :bright] = _draw(sums, down[:, :bright])
     for k in range(bright):
-        row = power(image[item[:, 0], i[:, k]].to(torch.complex128))
+        row = image[item[:, 0], i[:, k]].abs().double()
         j[:, k : k + 1] = _draw(row, across[:, k : k + 1])
-    fraction = power(image[item, i, j].to(torch.complex128)) / (energy.sum(1, True) + 1e-300)
+    fraction = image[item, i, j].abs().double() / (sums.sum(1, True) + 1e-300)
     return i, j, 1 / (bright * fraction + (count - bright) / (rows * columns))
 
 

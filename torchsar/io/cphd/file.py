@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from torchsar import checks, memory, progress
-from torchsar.beam import Beam
 from torchsar.checks import Values
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
@@ -153,7 +152,7 @@ class CphdFile:
             self.columns.stop - self.columns.start,
             reference_range=seen.reference,
             receiver_positions=None if np.array_equal(transmitter, receiver) else receiver,
-            beam=Beam(*seen.beam.T[:2], axis=seen.beam[:, 2:]) if seen.beam.size else None,
+            beam=lighting.unpacked(seen.beam),
         )
 
 

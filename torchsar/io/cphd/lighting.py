@@ -63,6 +63,10 @@ def beam(
     return np.column_stack([width, squint, axis]), f"moving beam: from {source}"
 
 
+def unpacked(table: Array) -> Beam | None:
+    return Beam(table[:, 0], table[:, 1], axis=table[:, 2:]) if table.size else None
+
+
 def _swath(points: Array, footprint: Array | None, ahead: Array) -> Array:
     """Points along the reference point's path, and to both sides as far as the scene reaches."""
     path = points[np.linspace(0, len(points) - 1, 15).round().astype(int)]
