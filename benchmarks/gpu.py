@@ -97,6 +97,7 @@ def main() -> None:
             factorized, FIRST, torch.device("cpu")
         ),
         f"{name}, `project`, {FIRST}": partial(bench.project, FIRST),
+        f"{name}, polar format, {FIRST}": partial(bench.form, torchsar.PolarFormat, FIRST),
         f"{name}, exact, {FIRST}": partial(exact, FIRST),
         f"128 x 128 chips, a track each, `project` then form, {FIRST}": partial(chips, FIRST),
         f"{name}, factorized, {SECOND}": partial(factorized, SECOND),
@@ -106,6 +107,7 @@ def main() -> None:
         f"{name}, FastSAR factorized, host to host": partial(bench.peer, False),
         f"{name}, FastSAR exact, host to host": partial(bench.peer, True),
         f"{name}, `project`, {SECOND}": partial(bench.project, SECOND),
+        f"{name}, factorized, matmul": partial(factorized, "matmul"),
         "chip, factorized, torch": lambda: Bench("chip").form(FactorizedBackprojection, "torch"),
     }
     print(f"| Job | ms | Per second | dB | Peak GB | Cost per 1,000 at {options.price:g} an hour |")

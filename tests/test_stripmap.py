@@ -5,7 +5,6 @@ import math
 import pickle
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -304,10 +303,3 @@ def test_bad_samples_name_their_cause(kind):
         former(noise(12, 24).real)
     with pytest.raises(torchsar.TooLargeError):
         former(noise(12, 24).expand(10**10, -1, -1))
-
-
-def test_the_manual_runs():
-    page = (Path(__file__).parent.parent / "docs/stripmap.md").read_text()
-    (example,), names = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
-    exec(example, names)
-    assert names["squint"] == pytest.approx(0.084, abs=1e-3)

@@ -24,6 +24,8 @@ from torchsar.io import looks
 from torchsar.nn import Former
 from torchsar.plan import parts
 
+__all__ = ["Shared", "joined"]
+
 WAYS = ("tiles", "pulses")
 _PATIENCE = timedelta(days=7)  # a rank may wait for another's long job, and a dead one is noticed
 
