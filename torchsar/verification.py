@@ -125,26 +125,42 @@ def _sum(
 def _choose(image: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     """`[items, count]` rows and columns, and how many pixels each one stands for.
 
-    Half are drawn evenly and half by their magnitude, since a few bright pixels and their
-    neighbours may hold most of an image's energy and of its error.
+    A few bright pixels may hold most of an image's energy and of its error. So a quarter are the
+    brightest, a quarter are drawn by their magnitude, and the rest evenly.
     """
     items, rows, columns = image.shape
     if rows * columns <= count:
         every = torch.arange(rows * columns, device=image.device).expand(items, -1)
         return every // columns, every % columns, torch.ones_like(every)
-    generator, bright = torch.Generator().manual_seed(0), count // 2
-    draws = torch.rand(2, items, count, dtype=torch.float64, generator=generator, device="cpu")
+    item, quarter = torch.arange(items, device=image.device)[:, None], count // 4
+    sums, top = _survey(image, quarter)
+    generator, drawn = torch.Generator().manual_seed(0), count - quarter
+    draws = torch.rand(2, items, drawn, dtype=torch.float64, generator=generator, device="cpu")
     down, across = draws.to(image.device)
     i, j = (down * rows).long(), (across * columns).long()
-    item = torch.arange(items, device=image.device)[:, None]
-    bands = image.split(max(1, (1 << 20) // (items * columns)), 1)
-    sums = torch.cat([band.abs().sum(2, dtype=torch.float64) for band in bands], 1)
-    i[:, :bright] = _draw(sums, down[:, :bright])
-    for k in range(bright):
-        row = image[item[:, 0], i[:, k]].abs().double()
-        j[:, k : k + 1] = _draw(row, across[:, k : k + 1])
+    i[:, :quarter] = _draw(sums, down[:, :quarter])
+    for k in range(quarter):
+        j[:, k : k + 1] = _draw(image[item[:, 0], i[:, k]].abs().double(), across[:, k : k + 1])
     fraction = image[item, i, j].abs().double() / (sums.sum(1, True) + 1e-300)
-    return i, j, 1 / (bright * fraction + (count - bright) / (rows * columns))
+    share = 1 / (quarter * fraction + (drawn - quarter) / (rows * columns))
+    share *= ((i * columns + j)[..., None] != top[:, None]).all(-1)
+    i, j = torch.cat([i, top // columns], 1), torch.cat([j, top % columns], 1)
+    return i, j, torch.cat([share, torch.ones_like(top)], 1)
+
+
+def _survey(image: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each row's summed magnitude, and the flat indices of the `count` brightest pixels."""
+    (items, _, columns), sums, peaks, places = image.shape, [], [], []
+    step = max(1, (1 << 20) // (items * columns))
+    for index, band in enumerate(image.split(step, 1)):
+        magnitude = band.abs()
+        sums.append(magnitude.sum(2, dtype=torch.float64))
+        found = magnitude.flatten(1).topk(min(count, magnitude[0].numel()))
+        peaks.append(found.values)
+        places.append(found.indices + index * step * columns)
+    return torch.cat(sums, 1), torch.cat(places, 1).gather(
+        1, torch.cat(peaks, 1).topk(count).indices
+    )
 
 
 def _draw(weights: Tensor, uniform: Tensor) -> Tensor:
