@@ -96,9 +96,8 @@ class Builder:
         # The model's error is smooth along the aperture, so decimation does not amplify it.
         error = float(model.error.max())
         spent = math.hypot(self.spent, gate_budget * self.amplification, self.budget.per_level)
-        each = (
-            math.sqrt(max(self.budget.total**2 - spent**2 - error**2, 0)) / 2 / self.amplification
-        )
+        left = math.sqrt(max(self.budget.total**2 - spent**2 - error**2, 0))
+        each = left / 2 / self.amplification  # of four interpolations
         # Over a few resolution cells, the interpolations' errors may all add in phase.
         cells = polar.wavenumbers(self.pulses, hulls.item, model.looks)[1] * model.extent
         stress = 2.0 if cells.max(0).min() < 8 else self._stress()
@@ -127,13 +126,8 @@ class Builder:
 
     def _stress(self) -> float:
         """A bump errs up to twice as much at a band's edges, which given weights may favour."""
-        gains = [
-            self.window.frequencies,
-            *([] if self.window.pulses is None else self.window.pulses),
-        ]
-        edges = max(
-            max(gain[0] ** 2, gain[-1] ** 2) / max((gain**2).mean(), 1e-300) for gain in gains
-        )
+        energies = self.window.frequencies**2, self.request.energy
+        edges = max(energy[[0, -1]].max() / max(energy.mean(), 1e-300) for energy in energies)
         return math.sqrt(min(max(edges, 1), 4))
 
     def _gate(self, tiles: Tiles, hulls: Hulls, budget: float, kernel: Bump | None) -> float:
@@ -158,10 +152,7 @@ class Builder:
     def _ordered(self) -> Array:
         if self.order is None:
             self.order, self.arc = self.estimates.pulses.order[0], self.estimates.arc
-            gain = (
-                np.ones((1, len(self.pulses))) if self.window.pulses is None else self.window.pulses
-            )
-            self.power = decimation.floored((gain**2).mean(0)[self.order])
+            self.power = decimation.floored(self.request.energy[self.order])
         return self.order
 
     def _decimate(self, tiles: Tiles, budget: float, step: Step) -> bool:

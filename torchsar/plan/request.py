@@ -26,6 +26,12 @@ class Request:
     def epsilon(self) -> float:
         return torch.finfo(self.dtype).eps
 
+    @property
+    def energy(self) -> Array:
+        """Each pulse's, under the window."""
+        gain = self.window.pulses
+        return np.ones(len(self.pulses)) if gain is None else (gain**2).mean(0)
+
     def select(self, pulses: slice | Array) -> Request:
         """The request for some of the pulses, under the whole aperture's window."""
         gain = None if self.window.pulses is None else self.window.pulses[:, pulses]

@@ -17,17 +17,17 @@ from torchsar.plan import decimation, gating
 from torchsar.plan.budget import Budget
 from torchsar.plan.estimates import Estimates
 from torchsar.plan.products import banded, costs, leaves
+from torchsar.plan.products.batches import Batches
 from torchsar.plan.products.search import FREQUENCIES, PULSES, taps_for
 from torchsar.plan.request import Request
 from torchsar.plan.search import Step
 from torchsar.plan.tiles import Hulls
 from torchsar.products import arithmetic
-from torchsar.products.records import Banded, Branch, Direct, ProductPlan, Separable, Split
+from torchsar.products.records import Banded, ProductPlan, Split
 from torchsar.scene import Array
 
 _MEASURED_TILES = 256
 _PLANNING_BYTES = 300  # for each pulse of each tile
-_NODE_AXES = {"twist": 0, "turns": 0}  # every other table has its nodes second to last
 
 
 def require_tables(tiles: int, pulses: int) -> None:
@@ -48,12 +48,7 @@ class Builder:
         self.index, self.padded = np.zeros((len(self.item), 2), int), self.tile
         self.pulses, self.order, self.arc = request.pulses, request.pulses.order[0], estimates.arc
         self.n = np.arange(request.pulses.count) - request.pulses.count // 2
-        gain = (
-            np.ones((1, len(self.order)))
-            if request.window.pulses is None
-            else request.window.pulses
-        )
-        self.power = decimation.floored((gain**2).mean(0)[self.order])
+        self.power = decimation.floored(request.energy[self.order])
         self.band_power = decimation.floored(request.window.frequencies**2)
         self.levels: list[Split] = []
         self.ramps: list[Array] = []
@@ -85,7 +80,8 @@ class Builder:
         passes = min(n for n, total in totals.items() if total <= allowed)
         samples, window = len(self.pulses) * len(self.n), self.request.window
         work = costs.last(len(self.item), samples, self.tile[0], self.tile[1], terms)
-        branches, batches = self._branches(tables, float(work.phasors) / len(self.item))
+        most = self.request.backend.batch_bytes(self.request.device) / self.request.dtype.itemsize
+        batches = Batches(self.levels, self.ramps, tables, float(work.phasors), most, self._table)
         weights = None
         if window.pulses is not None or (window.frequencies != 1).any():
             gain = np.ones((1, 1)) if window.pulses is None else window.pulses
@@ -95,8 +91,8 @@ class Builder:
             self.tiling.transposed,
             weights,
             tuple(self.levels),
-            branches,
-            batches,
+            batches.branches(),
+            batches.count,
             self._table(self.n),
             terms,
             work,
@@ -126,7 +122,7 @@ class Builder:
             0 if pair is None else pair[0].blocks.numel() / count
             for pair, count in zip((down, across), before, strict=True)
         ]
-        work = costs.split(len(self.item), before, after, (widths[0], widths[1]))
+        work = costs.split(len(self.item), before, after, widths)
         self.levels.append(
             Split(
                 tuple(factors.tolist()),
@@ -195,19 +191,7 @@ class Builder:
         """The last stage's tables, its terms and its error."""
         hulls, epsilon = self._hulls(), self.request.epsilon
         if self.pixels.field is None and self.pulses.beam is None:
-            # The worst tile lies on the image's border, or else nearest to the antenna.
-            nearest = (
-                self.pulses.select(self.pulses.spread(3)).nearest(hulls.center, hulls.item).min(1)
-            )
-            corner = np.isin(self.index[:, 0], self.index[[0, -1], 0]) & np.isin(
-                self.index[:, 1], self.index[[0, -1], 1]
-            )
-            some = np.r_[
-                np.flatnonzero(corner),
-                nearest.argmin(),
-                0 : len(nearest) : len(nearest) // _MEASURED_TILES + 1,
-            ]
-            tested = Hulls(hulls.item[some], hulls.center[some], hulls.edges[some], hulls.narrow)
+            tested = self._worst(hulls)
             errors = leaves.separable_errors(self.pulses, tested, self.tile[None], epsilon).max(1)
             for terms, error in enumerate(errors.tolist(), 1):
                 if error <= 1.2 * self.budget.phase:
@@ -217,74 +201,33 @@ class Builder:
         )
         return tables, 0, error * self.amplification
 
+    def _worst(self, hulls: Hulls) -> Hulls:
+        """The image's corner tiles, the one nearest to the antenna, and a sample of the rest."""
+        few = self.pulses.select(self.pulses.spread(3))
+        nearest = few.nearest(hulls.center, hulls.item).min(1).argmin()
+        corners = ((self.index == 0) | (self.index == self.index[-1])).all(1)
+        others = np.arange(0, len(corners), len(corners) // _MEASURED_TILES + 1)
+        some = np.r_[np.flatnonzero(corners), nearest, others]
+        return Hulls(hulls.item[some], hulls.center[some], hulls.edges[some], hulls.narrow)
+
+    def _pixels(self) -> Array:
+        """`[tiles, pixels, 2]` rows and columns. Those of the padding repeat the image's border."""
+        where = (self.index * self.tile)[:, None] + np.indices(self.tile).reshape(2, -1).T
+        return np.minimum(where, np.array(self.pixels.shape) - 1)
+
     def _points(self) -> Array:
-        """`[tiles, pixels, 3]`. Those of the padding repeat the image's border."""
-        within = np.indices(self.tile).reshape(2, 1, -1)
-        where = (self.index * self.tile).T[..., None] + within
-        i, j = np.minimum(where, np.array(self.pixels.shape)[:, None, None] - 1)
-        each = len(i) // len(self.pixels.frame)
-        return self.pixels.points(i[:each].ravel(), j[:each].ravel()).reshape(len(i), -1, 3)
+        first_item = self._pixels()[self.item == 0].reshape(-1, 2)
+        return self.pixels.points(*first_item.T).reshape(len(self.item), -1, 3)
 
     def _hulls(self) -> Hulls:
-        low = self.index * self.tile * 1.0
-        high, lattice = low + self.tile - 1, self.pixels.lattice[self.item]
+        low = self.index * self.tile
+        high = low + self.tile - 1
         if self.pixels.field is not None:
-            where = (low[:, None] + np.indices(self.tile).reshape(2, -1).T).clip(
-                max=np.array(self.pixels.shape) - 1
-            )
+            where, lattice = self._pixels(), self.pixels.lattice[self.item]
             relief = self._points() - lattice[:, :1] - where @ lattice[:, 1:]
-            relief = relief[..., 3 - self.pixels.field.shape[-1] :]
-            low, high = (
-                np.hstack([where.min(1), relief.min(1)]),
-                np.hstack([where.max(1), relief.max(1)]),
-            )
+            places = np.concatenate([where, relief[..., 3 - self.pixels.field.shape[-1] :]], -1)
+            low, high = places.min(1), places.max(1)
         return self.tiling.boxes(self.item, low, high, self.tile)
-
-    def _branches(self, tables: dict[str, Array], leaf: float) -> tuple[tuple[Branch, ...], int]:
-        """Cuts the tables into batches whose largest operand has about the back end's size."""
-        most = self.request.backend.batch_bytes(self.request.device) / self.request.dtype.itemsize
-        tables = {name: np.ascontiguousarray(table) for name, table in tables.items()}  # for `take`
-        slots = [math.prod(level.factors) for level in self.levels]
-        inputs = [
-            ramp.shape[-1] * len(level.n)
-            for ramp, level in zip(self.ramps, self.levels, strict=True)
-        ]
-        needs = [leaf]  # by one child of each level, with all that lies below it
-        for depth in reversed(range(len(slots))):
-            needs[0] = max(needs[0], inputs[depth])
-            needs.insert(0, needs[0] * slots[depth])
-        groups, nodes = [], len(self.pixels.frame)
-        for count, need in zip(slots, needs[1:], strict=True):
-            fitting = [
-                g for g in range(1, count + 1) if count % g == 0 and nodes * g * need <= most
-            ]
-            groups.append(max(fitting, default=1))
-            nodes *= groups[-1]
-
-        def below(depth: int, parents: Array) -> tuple[Branch, ...]:
-            children = parents[:, None] * slots[depth] + np.arange(slots[depth])
-            return tuple(
-                Branch(
-                    self._table(self.ramps[depth][:, part]),
-                    below(depth + 1, part.ravel())
-                    if depth + 1 < len(slots)
-                    else last(part.ravel()),
-                )
-                for part in np.split(children, slots[depth] // groups[depth], 1)
-            )
-
-        def last(tiles: Array) -> Separable | Direct:
-            made = {
-                name: self._table(table.take(tiles, _NODE_AXES.get(name, -2)))
-                for name, table in tables.items()
-            }
-            return (
-                Separable(**made)
-                if "twist" in made
-                else Direct(beam=made.pop("beam", None), **made)
-            )
-
-        return below(0, np.arange(len(self.pixels.frame))), len(self.item) // nodes
 
     def _table(self, values: Array) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(values)).to(self.real).to(self.request.device)

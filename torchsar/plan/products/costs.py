@@ -32,13 +32,9 @@ def seconds(work: Work, passes: int, chip: Chip = V5E) -> Number:
     return busy + work.bytes / chip.bytes
 
 
-def split(
-    children: Number,
-    before: tuple[Number, Number],
-    after: tuple[Number, Number],
-    widths: tuple[Number, Number],
-) -> Work:
-    """`widths` are the multiplications for each input of the two filters, or zero for no filter."""
+def split(children: Number, before: Number, after: Number, widths: Number) -> Work:
+    """The last three are pairs, for pulses and for frequencies. A width is the multiplications for
+    each input of a filter, or zero for no filter."""
     samples, halfway = children * before[0] * before[1], children * before[0] * after[1]
     operations = 4 * (samples * widths[1] + halfway * widths[0])
     moved = samples + 2 * halfway * np.logical_and(*widths) + children * after[0] * after[1]

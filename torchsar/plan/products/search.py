@@ -52,16 +52,12 @@ class ProductSearch(Search):
         sizes = tiling.sizes(self.rows, self.columns)
         self.sway = estimates.sway(sizes, level) + estimates.beam(level)
         cycles = estimates.cycles(sizes) + np.minimum(self.sway, len(pulses))
-        self.kept = [
-            np.where(
-                taps_for(count, level) == DENSE,
-                *(decimation.kept_count(count, taps, level) for taps in (DENSE, TAPS)),
-            )
-            for count in (cycles, estimates.span(sizes) * estimates.cells_per_metre)
-        ]
+        cycles = np.stack([cycles, estimates.span(sizes) * estimates.cells_per_metre])
+        dense, banded = (decimation.kept_count(cycles, taps, level) for taps in (DENSE, TAPS))
+        self.kept = np.where(taps_for(cycles, level) == DENSE, dense, banded)
 
         self.terms = np.zeros(len(self.tiles), int)  # of a separable stage, where one will do
-        small = np.maximum(self.rows, self.columns) <= _LARGEST_TILE
+        self.small = small = np.maximum(self.rows, self.columns) <= _LARGEST_TILE
         if tiling.pixels.field is None and pulses.beam is None:
             few, hulls = estimates.corners(sizes[:, small])
             tile = np.tile(np.stack([self.rows, self.columns], 1)[small], (4, 1))
@@ -71,44 +67,24 @@ class ProductSearch(Search):
 
     def _moves(self, plans: Plans) -> Plans:
         old, size = self._split(plans, _SPLITS)
-        found = []
-        for kind in (
-            (FREQUENCIES,) if self.keep_pulses else (PULSES, FREQUENCIES, PULSES + FREQUENCIES)
-        ):
-            before = old.pulses, old.frequencies
-            after = [
-                np.rint(kept[size]) if kind & bit else count
-                for kept, count, bit in zip(self.kept, before, (PULSES, FREQUENCIES), strict=True)
-            ]
-            widths = [
-                np.minimum(count, _BLOCK) * bool(kind & bit)
-                for count, bit in zip(after, (PULSES, FREQUENCIES), strict=True)
-            ]
-            work = costs.split(
-                self.tiles[size], before, (after[0], after[1]), (widths[0], widths[1])
-            )
-            cost = old.cost + _LEVEL + costs.seconds(work, self.passes)
-            new = old._replace(
-                size=size,
-                pulses=after[0],
-                frequencies=after[1],
-                cost=cost,
-                kind=np.full(len(size), kind),
-            )
-            fewer = [
-                (a < 0.8 * b) | (width == 0)
-                for a, b, width in zip(after, before, widths, strict=True)
-            ]
-            found.append(new.take(fewer[0] & fewer[1]))
-        return Plans.join(found)
+        kinds = (0, FREQUENCIES) if self.keep_pulses else range(4)
+        return Plans.join(self._filtered(old, size, kind) for kind in kinds)
+
+    def _filtered(self, old: Plans, size: Array, kind: int) -> Plans:
+        before, useful = np.stack([old.pulses, old.frequencies]), size != old.size
+        filters = np.array([[kind & PULSES], [kind & FREQUENCIES]], bool)
+        after = np.where(filters, np.rint(self.kept[:, size]), before)
+        if kind:
+            useful = ((after < 0.8 * before) | ~filters).all(0)
+        work = costs.split(self.tiles[size], before, after, np.minimum(after, _BLOCK) * filters)
+        cost = old.cost + _LEVEL + costs.seconds(work, self.passes)
+        new = old._replace(size=size, pulses=after[0], frequencies=after[1], cost=cost)
+        return new._replace(kind=np.full(len(size), kind)).take(useful)
 
     def _endings(self, plans: Plans) -> Plans:
-        """One more split, which filters nothing, and the last stage."""
-        old, size = self._split(plans, _SPLITS)
-        shape, tiles = (old.pulses, old.frequencies), self.tiles[size]
-        work = costs.last(
-            tiles, shape[0] * shape[1], self.rows[size], self.columns[size], self.terms[size]
-        )
-        ramp = costs.seconds(costs.split(tiles, shape, shape, (0, 0)), self.passes)
-        cost = old.cost + costs.seconds(work, self.passes) + (size != old.size) * ramp
-        return old._replace(size=size, cost=cost, kind=np.zeros(len(size), int))
+        size, samples = plans.size, plans.pulses * plans.frequencies
+        tile = self.rows[size], self.columns[size]
+        work = costs.last(self.tiles[size], samples, *tile, self.terms[size])
+        cost = plans.cost + costs.seconds(work, self.passes)
+        ends = plans._replace(cost=cost, kind=np.zeros_like(size), previous=np.arange(len(size)))
+        return ends.take(self.small[size])
