@@ -27,6 +27,13 @@ def shared_images(rank):
 
 
 def shared_files(rank, folder):
+    if (strip := folder / "strip.cphd").exists():
+        tight = {"algorithm": "exact", "tolerance": 1e-5}
+        image, alone = (
+            torchsar.form_image(strip, share="tiles", **tight),
+            torchsar.form_image(strip, **tight),
+        )
+        assert rank or relative_error(image.pixels, alone.pixels) < 1e-5
     alone = torchsar.form_image(folder / "a.cphd").pixels
     for source in (folder / "a.cphd", torchsar.io.read_cphd(folder / "a.cphd")):
         for by in distributed.WAYS:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import scenes
 from cases import relative_error, white
+from test_moving_files import capella
 
 import torchsar
 from torchsar import cli, distributed, io
@@ -48,6 +49,8 @@ def folder(tmp_path):
 
 
 def test_shared_images_and_data_parallel_training(folder):
+    if "TORCHSAR_DATA" in os.environ:
+        capella(folder / "strip.cphd")
     done = torchrun(TESTS / "ranks.py", folder)
     assert done.returncode == 0, done.stderr
     assert len(list(folder.glob("passed-*"))) == 2

@@ -101,3 +101,62 @@ def test_capellas_own_polynomials_yield_to_its_reference_point(tmp_path):
 def test_a_reference_point_that_only_wanders_is_a_spotlight(tmp_path):
     capella(path := tmp_path / "still.cphd", slide=1e-3, dwell=0.5)
     assert io.open_cphd(path).geometry.beam_table is None
+
+
+def peaks_at(image, center, along, places):
+    """The brightest pixel about each place along the strip."""
+    magnitude, peaks = image.pixels.abs(), []
+    for metres in places:
+        place = image.frame.to_geodetic(image.frame.to_local(center + metres * along)).tolist()
+        i, j = (round(float(index)) for index in image.to_pixel(*place))
+        peaks.append(magnitude[max(i - 1, 0) : i + 2, max(j - 1, 0) : j + 2].max().item())
+    return np.array(peaks)
+
+
+def test_a_north_up_strip_has_no_ghosts_in_its_corners(tmp_path):
+    center, along = capella(path := tmp_path / "strip.cphd", targets=[10.0], samples=128)
+    image = torchsar.form_image(path, north_up=True)
+    bright = (image.pixels.abs() > 0.1 * peaks_at(image, center, along, [10.0])[0]).nonzero()
+    assert (image.grid.points()[*bright.T] - image.frame.to_local(center)).norm(dim=-1).max() < 50
+
+
+def test_a_quick_look_of_a_strip_keeps_every_target(tmp_path):
+    places = np.linspace(-1300, 1300, 9) + 7
+    center, along = capella(path := tmp_path / "strip.cphd", targets=places, samples=128)
+    for source in (path, io.read_cphd(path)):
+        peaks = peaks_at(torchsar.form_image(source, size=64), center, along, places)
+        assert peaks.min() > 0.6 * peaks.max()
+
+
+@pytest.mark.parametrize("gap", [slice(180, 270), slice(150, 300)])
+def test_missing_pulses_in_mid_strip_leave_the_rest_as_it_was(tmp_path, gap):
+    capella(path := tmp_path / "strip.cphd")
+    kept = np.delete(np.arange(450), gap)
+    whole, broken = torchsar.form_image(path), torchsar.form_image(path, pulses=kept)
+    assert torch.allclose(broken.grid.spacing, whole.grid.spacing, rtol=0.03)
+
+
+@pytest.mark.parametrize(("slide", "dwell"), [(1.0, 0.08), (0.4, 0.2)])
+def test_a_written_strip_keeps_its_beam(tmp_path, slide, dwell):
+    capella(path := tmp_path / "strip.cphd", slide, dwell)
+    first = io.read_cphd(path)
+    io.write_cphd(copy := tmp_path / "copy.cphd", first)
+    points = first.acquisition.reference_points[::20]
+    weights = (each.geometry.beam_weights(points) for each in (io.read_cphd(copy), first))
+    assert relative_error(*weights) < 1e-3
+
+
+def test_a_gated_collection_forms_its_own_grid_and_no_more(tmp_path):
+    capella(path := tmp_path / "strip.cphd", samples=512)
+    chip = torchsar.Grid((8, 8), 2.0)
+    gated = io.read_cphd(path, grid=chip)
+    assert torchsar.form_image(gated).grid is chip
+    with pytest.raises(ValueError, match="was gated to"):
+        torchsar.form_image(gated, extent=300)
+
+
+@pytest.mark.parametrize("option", [["--autofocus"], ["--algorithm", "polar"]])
+def test_what_needs_a_spotlight_is_refused_by_name(tmp_path, capsys, option):
+    capella(path := tmp_path / "strip.cphd")
+    assert cli.main(["form", str(path), "-o", str(tmp_path / "a.npy"), *option]) == 1
+    assert "strip.cphd: its beam moves" in capsys.readouterr().err

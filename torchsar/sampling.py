@@ -93,7 +93,7 @@ def _beam_ghosts(pulses: Pulses, points: Array) -> str | None:
 
 def alias_warning(pulses: Pulses, pixels: Pixels) -> str | None:
     """What to tell the user about a grid that reaches past an unambiguous extent, if it does."""
-    points = pixels.points(*pixels.landmarks())
+    points = pixels.points(*pixels.landmarks(3 if pulses.beam is None else 7))
     in_range, in_azimuth = aliasing(pulses, points)
     if max(in_range, in_azimuth) <= 1:
         return _beam_ghosts(pulses, points)

@@ -42,4 +42,6 @@ def _run(options: argparse.Namespace) -> None:
     if options.command not in ("form", "batch") or int(os.environ.get("WORLD_SIZE", "1")) == 1:
         return run(options)
     with distributed.joined(choose_device(options.device, options.backend)) as options.device:
+        if options.command == "form" and torch.distributed.get_rank():
+            warnings.simplefilter("ignore")  # rank 0 gives the same ones
         return run(options)

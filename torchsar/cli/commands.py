@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import time
 import warnings
@@ -23,7 +24,7 @@ _SHAPING = ("center", "plane", "dem", "geoid", "like", "size")
 
 
 def say(kind: str, message: object) -> None:
-    print(f"torchsar: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    sys.stderr.write(f"torchsar: {kind}: {' '.join(str(message).splitlines())}\n")  # in one piece
 
 
 def demo(options: argparse.Namespace) -> None:
@@ -36,7 +37,9 @@ def info(options: argparse.Namespace) -> None:
     if is_gotcha(options.input):
         return print(io.read_gotcha(options.input))
     for path in options.input:
-        if sicd_reader.is_nitf(path):
+        if is_gotcha([path]):
+            print(f"{path}: {io.read_gotcha(path)}")
+        elif sicd_reader.is_nitf(path):
             grid, frame, title = sicd_reader.read_sicd_grid(path)
             print(f"{path}: SICD {title}\n  {grid}\n  {frame}")
         else:
@@ -80,7 +83,7 @@ def batch(options: argparse.Namespace) -> None:
     as done."""
     jobs: dict[Path, Path] = {}
     for path in options.input:
-        output = options.into / f"{path.resolve().stem}.{options.suffix.lstrip('.')}"
+        output = options.into / f"{Path(os.path.abspath(path)).stem}.{options.suffix.lstrip('.')}"
         if (other := jobs.setdefault(output, path)).resolve() != path.resolve():
             raise ValueError(f"{other} and {path} would both be written to {output}")
         format_of(output)

@@ -25,24 +25,30 @@ def coarsened(grid: Grid, size: int) -> Grid:
 def reduced(history: History, grid: Grid) -> History:
     """The middle of the aperture and of the band: as much of each as the grid's pixels sample.
 
-    A moving beam keeps all its pulses, since each lights its own part of the scene.
+    A moving beam is narrowed instead, since each pulse lights its own part of the scene.
     """
     center, axes, spacing = grid.center.numpy(), grid.axes.numpy(), grid.spacing.numpy()
     pulses, acquisition = looks.pulses_of(collected(history)), history.acquisition
     moving = pulses.beam is not None or (acquisition is not None and acquisition.moving)
     rates = looks.directions(pulses, center) @ axes.T * pulses.top_rate.mean()
+    aperture = np.ptp(rates, axis=0) * (not moving)
+    if pulses.beam is not None:  # its table's axis is one over its half width
+        ahead = pulses.beam[0, :3, len(pulses) // 2]
+        aperture = 2 * np.abs(axes @ ahead) / (ahead @ ahead) * pulses.top_rate.mean()
     bandwidth = pulses.count * float(np.abs(pulses.step).mean())
     # [aperture or band, axis]: what each adds to the spectrum's width, over what pixels can hold.
     loads = np.stack(
         [
-            np.ptp(rates, axis=0) * (not moving),
+            aperture,
             np.abs(rates[len(rates) // 2]) * bandwidth / np.abs(pulses.carrier).mean(),
         ]
     ) * (OVERSAMPLING * spacing)
     shares = 1 / np.maximum(loads.max(1), 1)
     shares /= max((shares @ loads).max(), 1)
 
-    if not moving and shares[0] < _WHOLE:
+    if pulses.beam is not None and shares[0] < _WHOLE:
+        history = history.narrowed(shares[0])
+    elif not moving and shares[0] < _WHOLE:
         count = min(max(round(shares[0] * len(pulses)), _LEAST), len(pulses))
         first = (len(pulses) - count) // 2
         history = history[np.sort(pulses.order[0, first : first + count])]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from torchsar import checks, memory, sampling
@@ -17,7 +18,7 @@ from torchsar.grid import Grid
 from torchsar.imaging import coarse, grids, terrain
 from torchsar.imaging.job import ALGORITHMS, Job, choose_device, default_tolerance
 from torchsar.imaging.source import History, collected, open_history
-from torchsar.io import CphdFile, Image, files, looks
+from torchsar.io import Collection, CphdFile, Image, files, looks
 from torchsar.io.files import Source
 from torchsar.io.image import Formation
 from torchsar.io.sicd_reader import read_sicd_grid
@@ -86,10 +87,14 @@ def form_image(
     if history.frame is None and (north_up or dem is not None):
         raise ValueError("north_up and dem need a place on the Earth: see Collection.located")
 
+    served = history.served if isinstance(history, Collection) else None
+    if served is not None and grid is None and like is None and not wishes.given():
+        grid = served
     if like is not None:
         grid, sources = _grid_of(like, history)
         inputs += sources
     with files.naming(inputs[0]) if isinstance(history, CphdFile) else nullcontext():
+        _refuse_moving(history, algorithm, autofocus)
         if grid is None:
             choice = grids.choose(collected(history), history.acquisition, wishes)
         else:
@@ -101,6 +106,8 @@ def form_image(
     if dem is not None and history.frame is not None:
         inputs.append(files.existing(dem))
         grid = terrain.drape(grid, history.frame, inputs[-1], geoid)
+    if served is not None:
+        _require_served(history, served, grid)
     history = _needed(history if size is None else coarse.reduced(history, grid), grid)
     pulses, layout = looks.pulses_of(history.geometry), looks.pixels_of(history.geometry, grid)
     if choice.outline is None and (message := sampling.alias_warning(pulses, layout)):
@@ -139,6 +146,28 @@ def _refuse_conflicts(wishes: grids.Wishes, **others: Any) -> None:
         raise ValueError("dem puts the pixels on the ground: they cannot be in the slant plane")
     if "geoid" in given and "dem" not in given:
         raise ValueError("geoid corrects the heights of a dem: give both, or neither")
+
+
+def _refuse_moving(history: History, algorithm: str, autofocus: bool) -> None:
+    if history.geometry.beam_table is None:
+        return
+    if algorithm == "polar":
+        raise ValueError(
+            "its beam moves, which polar format cannot follow: use the factorized algorithm"
+        )
+    if autofocus:
+        raise ValueError("its beam moves, and phase gradient autofocus is for spotlight only")
+
+
+def _require_served(history: History, served: Grid, grid: Grid) -> None:
+    gated, wanted = (looks.pixels_of(history.geometry, each) for each in (served, grid))
+    points = wanted.points(*wanted.landmarks())[0]
+    beyond = np.linalg.norm(points - looks.nearest_in(gated, points), axis=-1).max()
+    if beyond > np.linalg.norm(gated.lattice[0, 1:], axis=-1).max():
+        raise ValueError(
+            f"this collection was gated to {served} when it was read, and these pixels reach "
+            f"{beyond:.3g} m beyond that: read it again with their grid, or with none"
+        )
 
 
 def _grid_of(like: Source | Image, history: History) -> tuple[Grid, Iterable[Path]]:

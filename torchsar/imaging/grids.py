@@ -37,6 +37,8 @@ class Wishes:
     def __post_init__(self) -> None:
         if self.plane not in PLANES:
             raise ValueError(f"plane must be one of {PLANES}, not {self.plane!r}")
+        if self.spacing is not None and not (checks.real(self.spacing, "spacing") > 0).all():
+            raise ValueError(f"spacing must be one or two positive lengths, not {self.spacing!r}")
         if self.north_up and self.plane == "slant":
             raise ValueError("a north-up grid lies on the ground: it cannot be in the slant plane")
 
@@ -83,14 +85,15 @@ def choose(geometry: Geometry, acquisition: Acquisition | None, wishes: Wishes) 
     else:
         point = _on_ground(acquisition.frame, _place(center))
         _require_inside(pulses, acquisition, point)
-    seen = pulses.select(acquisition.seeing(pulses, point[None]))
-    axes = ground = looks.ground_axes(seen, point)
+    typical = _best_lit(pulses, acquisition, point)
+    seen = pulses.select(acquisition.seeing(pulses, typical[None]))
+    axes = ground = looks.ground_axes(seen, typical)
     if plane == "slant":
-        axes = looks.slant_axes(seen, point)
+        axes = looks.slant_axes(seen, typical)
     elif north_up:
         axes = _compass(acquisition.frame, point)
     if spacing is None:
-        spacing = sampling.resolution(seen, point, axes) / OVERSAMPLING
+        spacing = sampling.resolution(seen, typical, axes) / OVERSAMPLING
         if north_up:
             spacing = np.maximum(spacing.min(), spacing / _SQUARE)
 
@@ -99,10 +102,14 @@ def choose(geometry: Geometry, acquisition: Acquisition | None, wishes: Wishes) 
         if pulses.beam is not None and acquisition.footprint is None:
             sides = sampling.unaliased_extent(pulses, point, ground)
         else:
-            sides = _default_extent(seen, acquisition, point, ground)
+            sides = _default_extent(seen, acquisition, typical, ground)
         corners = _CORNERS * sides @ ground @ axes.T
         extent = np.ptp(corners, axis=0)
-        if axes is not ground and not _unaliased(seen, point + _CORNERS * extent @ axes):
+        # A beam may light no corner of the box about a turned strip, and yet much that is aliased.
+        turned = north_up and pulses.beam is not None
+        if turned or (
+            axes is not ground and not _unaliased(seen, point + _CORNERS * extent @ axes)
+        ):
             outline = corners
     grid = Grid.fit(geometry, center=point, axes=axes, extent=extent, spacing=spacing)
     return Choice(grid, outline)
@@ -129,6 +136,18 @@ def transplanted(grid: Grid, source: Frame | None, target: Frame | None) -> Grid
     axes = grid.axes.numpy(force=True) @ source.axes @ target.axes.T
     center = target.to_local(source.to_ecef(grid.center))
     return Grid(grid.shape, grid.spacing, center=center, axes=axes)
+
+
+def _best_lit(pulses: Pulses, acquisition: Acquisition, point: Array) -> Array:
+    """The point or, if missing pulses cut its aperture short, one along the strip that has more."""
+    if pulses.beam is None:
+        return point
+    followed = acquisition.reference_points[pulses.spread(15)]
+    nearest = followed[np.linalg.norm(followed - point, axis=-1).argmin()]
+    ahead = looks.unit(pulses.beam[0, :3].mean(1) * (1, 1, 0))
+    points = np.vstack([point, followed + point - nearest - (point - nearest) @ ahead * ahead])
+    counts = (np.abs(pulses.off_beam(points[None])[0]) <= 1).sum(1)
+    return point if counts[0] > 0.95 * counts.max() else points[counts.argmax()]
 
 
 def _on_ground(frame: Frame, place: Array) -> Array:

@@ -80,6 +80,8 @@ class Job:
     def run_shared(self, history: History, grid: Grid, by: str) -> Tensor | None:
         """The image on rank 0, from every rank's share of the work."""
         share, pixels = Share.of(history.geometry, grid, by), None
+        if isinstance(history, CphdFile):
+            history = replace(history, whole=grid)
         if not share.idle:
             part, window = self._select(history, share.pulses)
             pixels = replace(self, window=window).run(part, share.grid)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,6 +31,9 @@ def open_history(
         raise TypeError("source must be a path or a collection: give Collection(samples, geometry)")
     entries = [source] if isinstance(source, str | os.PathLike) else source
     paths = [Path(entry).expanduser() for entry in entries]
+    known = inspect.signature(read_gotcha if is_gotcha(paths) else open_cphd).parameters
+    if unknown := reading.keys() - known:
+        raise TypeError(f"form_image takes no option {unknown.pop()!r} with this kind of file")
     if is_gotcha(paths):
         return read_gotcha(paths, **reading), paths
     if len(paths) > 1:

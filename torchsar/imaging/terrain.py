@@ -80,7 +80,7 @@ def _opened(path: Path, geoid: float | None) -> Iterator[Any]:
                 )
             yield raster
     except rasterio.errors.RasterioError as error:
-        raise ValueError(f"it cannot be read as a GeoTIFF: {error}") from error
+        raise ValueError(f"it cannot be read as a GeoTIFF: {error.__cause__ or error}") from error
 
 
 def _cells(raster: Any, places: Array) -> Array:

@@ -32,6 +32,7 @@ class Collection:
     geometry: Geometry
     acquisition: Acquisition | None = None
     ungated: Geometry | None = None  # as collected, if a gate has since widened the band
+    served: Grid | None = None  # the pixels whose ranges that gate kept
 
     @property
     def frame(self) -> Frame | None:
@@ -52,13 +53,26 @@ class Collection:
             self.geometry.select(kept),
             self.acquisition and self.acquisition.select(kept.numpy()),
             self.ungated and self.ungated.select(kept),
+            self.served,
         )
 
     def subband(self, low: float, high: float) -> Collection:
         """The columns that lie between two frequencies, in Hz."""
         columns, geometry = _narrowed(self.geometry, low, high)
         ungated = self.ungated and _narrowed(self.ungated, low, high)[1]
-        return Collection(self.samples[:, columns], geometry, self.acquisition, ungated)
+        return replace(self, samples=self.samples[:, columns], geometry=geometry, ungated=ungated)
+
+    def narrowed(self, share: float) -> Collection:
+        """The collection under this share of its beam's width."""
+
+        def narrow(geometry: Geometry) -> Geometry:
+            if (table := geometry.beam_table) is None:
+                return geometry
+            return geometry._replace(beam_table=torch.cat([table[:4] / share, table[4:]]))
+
+        return replace(
+            self, geometry=narrow(self.geometry), ungated=self.ungated and narrow(self.ungated)
+        )
 
     def windowed(self, window: WindowSpec) -> tuple[Tensor, WindowSpec]:
         """The samples and the `window` argument with which a former applies this window.
@@ -93,7 +107,7 @@ class Collection:
         for start in range(0, len(self), gate.run):
             block = samples[part := slice(start, start + gate.run)].resolve_conj().contiguous()
             gated[part] = gate.apply(block, part, np.ones(len(block)), np.zeros(len(block)))
-        return Collection(gated, gate.geometry, self.acquisition, self.geometry)
+        return Collection(gated, gate.geometry, self.acquisition, self.geometry, grid)
 
     def located(
         self,

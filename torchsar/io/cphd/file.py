@@ -43,6 +43,7 @@ class CphdFile:
     sign: int  # that the samples follow
     limits: tuple[float, float]  # of the band to read, in Hz
     columns: slice  # that hold it, over all the pulses
+    whole: Grid | None = None  # of which any grid that is read is a part
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -76,12 +77,18 @@ class CphdFile:
             )
         return replace(narrow, columns=slice(int(first[held].min()), int(stop[held].max())))
 
+    def narrowed(self, share: float) -> CphdFile:
+        """The file under this share of its beam's width."""
+        beam = self.vectors.beam.copy()
+        beam[:, :1] *= share
+        return replace(self, vectors=replace(self.vectors, beam=beam))
+
     def gate(self, grid: Grid, tolerance: float) -> tuple[Vectors, Gate | None]:
         """The vectors as a grid's pixels see them, and the gate that `read` would apply."""
         checks.instance(grid, "grid", Grid)
         if not 0 < tolerance < 1:
             raise ValueError(f"tolerance must be a relative error such as 1e-4, not {tolerance}")
-        pixels = looks.pixels_of(self.geometry, grid)
+        pixels = looks.pixels_of(self.geometry, self.whole or grid)
         seen = self.vectors.residual(looks.nearest_in(pixels, self.vectors.points))
         return seen, Gate.design(self._geometry(seen), grid, tolerance)
 
@@ -101,7 +108,8 @@ class CphdFile:
             note = f"zeroed {signal.spoiled:,} vectors whose samples are NaN or infinite"
             warnings.warn(f"{self.layout.path}: {note}", FileWarning, stacklevel=2)
             acquisition = replace(acquisition, notes=(*acquisition.notes, note))
-        return Collection(samples, geometry, acquisition, None if gate is None else collected)
+        gated = () if gate is None else (collected, grid)
+        return Collection(samples, geometry, acquisition, *gated)
 
     def __repr__(self) -> str:
         layout, channel = self.layout, self.channel

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.polynomial import polynomial
 
 from torchsar import backends, checks, sampling
 from torchsar.geometry import LIGHT_SPEED
@@ -186,18 +187,14 @@ def _scene(pulses: Pulses, acquisition: Acquisition, lead: float) -> dict[str, A
         low, high = axes @ middle - half, axes @ middle + half
     else:
         low, high = (extreme(acquisition.footprint @ axes.T, 0) for extreme in (np.min, np.max))
+    center, duration = _dwell(pulses, acquisition, axes, low[1], high[1])
+    if pulses.beam is not None:
+        low[0], high[0] = _fully_lit(center, duration, acquisition.times, low, high)
+    center[0, 0] += lead
     corners = low + _CORNERS * (high - low)
     seen = pulses.select(acquisition.seeing(pulses, middle[None]))
     counts = np.ceil((high - low) * _OVERSAMPLING / sampling.resolution(seen, middle, axes))
     spacing = (high - low) / counts
-
-    lit = (acquisition.seeing(pulses, corner[None]) for corner in corners @ axes)
-    first, last = np.array([acquisition.times[indices[[0, -1]]] for indices in lit]).T
-    bilinear = np.polynomial.polynomial.polyvander2d(corners[:, 0], corners[:, 1], [1, 1])
-    center, duration = (
-        np.linalg.solve(bilinear, values).reshape(2, 2) if np.ptp(values) else values[:1, None]
-        for values in ((first + last) / 2 + lead, last - first)
-    )
     return {
         "SceneCoordinates": {
             "EarthModel": "WGS_84",
@@ -228,6 +225,41 @@ def _scene(pulses: Pulses, acquisition: Acquisition, lead: float) -> dict[str, A
             "DwellTime": [{"Identifier": "1", "DwellTimePoly": duration}],
         },
     }
+
+
+def _dwell(
+    pulses: Pulses, acquisition: Acquisition, axes: Array, near: float, far: float
+) -> tuple[Array, Array]:
+    """The polynomials of when the beam's middle passes over a point, and of how long it stays."""
+    times = acquisition.times
+    if pulses.beam is None or len(times) < 3:
+        return np.array([[(times.min() + times.max()) / 2]]), np.array([[np.ptp(times)]])
+    places, passing, stays = [], [], []
+    for k in np.unique(np.linspace(1, len(times) - 2, 15).astype(int)):
+        followed, around = acquisition.reference_points[k], [k - 1, k, k + 1]
+        ahead = looks.unit(pulses.beam[0, :3, k] * (1, 1, 0))
+        across = np.cross(looks.UP, ahead)
+        reaches = (np.linspace(near, far, 3) - axes[1] @ followed) / (axes[1] @ across)
+        points = followed + reaches[:, None] * across
+        before, now, after = pulses.select(np.array(around)).off_beam(points[None])[0].T
+        rate = (after - before) / (times[k + 1] - times[k - 1])
+        places += list(points @ axes.T)
+        passing += list(times[k] - now / rate)
+        stays += list(2 / np.abs(rate))
+    scale = np.abs(places).max(0)
+    x, y = (places / scale).T
+    basis = polynomial.polyvander2d(x, y, [2, 1])
+    fits = np.linalg.lstsq(basis, np.column_stack([passing, stays]))[0].T.reshape(2, 3, 2)
+    center, duration = fits / np.outer(scale[0] ** np.arange(3), scale[1] ** np.arange(2))
+    return center, duration
+
+
+def _fully_lit(center: Array, duration: Array, times: Array, low: Array, high: Array) -> Array:
+    """The ends of the stretch of an area whose whole dwell was recorded, if there is one."""
+    x, y = np.meshgrid(np.linspace(low[0], high[0], 201), [low[1], high[1]])
+    middle, half = polynomial.polyval2d(x, y, center), polynomial.polyval2d(x, y, duration) / 2
+    whole = x[0, ((middle - half >= times.min()) & (middle + half <= times.max())).all(0)]
+    return (whole if len(whole) > 1 else x[0])[[0, -1]]
 
 
 def _one_line(text: str) -> str:
