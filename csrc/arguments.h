@@ -145,7 +145,8 @@ class Arguments {
 
   Backproject<T> backproject(const Canvas<T>& canvas, const Tensor& profiles,
                              const Tensor& reference, const Tensor& antennas, const Tensor& band,
-                             const Tensor& kernel, double phase_error, bool adjoint) const {
+                             const Tensor& kernel, double phase_error, double overhang,
+                             bool adjoint) const {
     const auto in = view<Complex<T>, 4>(profiles, "profiles", {kAny, kAny, kAny, kAny});
     const int64_t nodes = in.size[1], pulses = in.size[2], items = canvas.image.size[1];
     const Backproject<T> job{canvas,
@@ -155,6 +156,7 @@ class Arguments {
                              view<double, 3>(band, "band", {items, kAny, pulses}),
                              view<T, 3>(kernel, "kernel", {kAny, kAny, kAny}),
                              phase_error,
+                             overhang,
                              adjoint};
     const auto [taps, cells, terms] = job.kernel.size;
     STD_TORCH_CHECK(taps <= kMaxTaps && terms >= 2 && 2 * cells * terms == kTableRow,

@@ -24,12 +24,13 @@ void define_ops(Library& m) {
   m.def(
       "backproject(Tensor source, Tensor(a!) target, Tensor tiles, Tensor reference, "
       "Tensor antennas, Tensor band, Tensor frame, Tensor? field, Tensor shear, Tensor kernel, "
-      "int tile_rows, int tile_columns, int block_rows, float phase_error, bool adjoint) -> ()");
+      "int tile_rows, int tile_columns, int block_rows, float phase_error, float overhang, "
+      "bool adjoint) -> ()");
   m.def(
       "backproject_gradient(Tensor profiles, Tensor image, Tensor(a!) antennas_gradient, "
       "Tensor(b!) reference_gradient, Tensor(c!)? points_gradient, Tensor tiles, Tensor reference, "
       "Tensor antennas, Tensor band, Tensor frame, Tensor? field, Tensor shear, Tensor kernel, "
-      "int tile_rows, int tile_columns, int block_rows, float phase_error) -> ()");
+      "int tile_rows, int tile_columns, int block_rows, float phase_error, float overhang) -> ()");
   m.def("rotate(Tensor source, Tensor(a!) target, Tensor phase, Tensor slope) -> ()");
   m.def(
       "resample(Tensor source, Tensor(a!) target, Tensor along, Tensor place, Tensor? ramp, "
@@ -88,12 +89,13 @@ struct Ops {
   static void backproject(Tensor source, Tensor target, Tensor tiles, Tensor reference,
                           Tensor antennas, Tensor band, Tensor frame, MaybeTensor field,
                           Tensor shear, Tensor kernel, int64_t tile_rows, int64_t tile_columns,
-                          int64_t block_rows, double phase_error, bool adjoint) {
+                          int64_t block_rows, double phase_error, double overhang, bool adjoint) {
     if (adjoint) std::swap(source, target);
     launch(source, [&](const auto& in) {
       return in.backproject(in.canvas(source, target, tiles, frame, field, shear, tile_rows,
                                       tile_columns, block_rows),
-                            source, reference, antennas, band, kernel, phase_error, adjoint);
+                            source, reference, antennas, band, kernel, phase_error, overhang,
+                            adjoint);
     });
   }
 
@@ -102,13 +104,13 @@ struct Ops {
                                    Tensor tiles, Tensor reference, Tensor antennas, Tensor band,
                                    Tensor frame, MaybeTensor field, Tensor shear, Tensor kernel,
                                    int64_t tile_rows, int64_t tile_columns, int64_t block_rows,
-                                   double phase_error) {
+                                   double phase_error, double overhang) {
     launch(profiles, [&](const auto& in) {
       const auto canvas = in.canvas(profiles, image, tiles, frame, field, shear, tile_rows,
                                     tile_columns, block_rows);
-      return in.gradient(
-          in.backproject(canvas, profiles, reference, antennas, band, kernel, phase_error, false),
-          antennas_gradient, reference_gradient, points_gradient);
+      return in.gradient(in.backproject(canvas, profiles, reference, antennas, band, kernel,
+                                        phase_error, overhang, false),
+                         antennas_gradient, reference_gradient, points_gradient);
     });
   }
 

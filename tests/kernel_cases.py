@@ -111,7 +111,7 @@ def sample_case(rng, real, small=False):
     return (layers, len(tiles), *raster.tolist()), (layers, items, rows, columns), tables
 
 
-def backproject_case(rng, real, small=False, phase_error=0.0, beam=None):
+def backproject_case(rng, real, small=False, phase_error=0.0, beam=None, overhang=0.0):
     layers, items, pulses, rows, columns = (
         size(rng, most) for most in ((2, 2, 40, 40, 20) if small else (10, 2, 40, 90, 40))
     )
@@ -151,6 +151,7 @@ def backproject_case(rng, real, small=False, phase_error=0.0, beam=None):
         columns,
         size(rng, 64) if phase_error == 0 and not small else int(rng.integers(18, 65)),
         phase_error,
+        overhang,
     )
     return (layers, len(tiles), pulses, period), (layers, items, rows, columns), tables
 

@@ -46,6 +46,20 @@ def test_quick_range_arithmetic_keeps_its_phase_error(kernels):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+def test_shared_polynomials_cost_only_the_interpolators_error(dtype, kernels):
+    for seed in kernels.seeds(12):
+        source, target, tables = backproject_case(
+            np.random.default_rng(seed), dtype.to_real(), kernels.slow, overhang=0.1
+        )
+        x, y = noise(*source, dtype=dtype), noise(*target, dtype=dtype, seed=1)
+        ax, ay = both_ways(kernels.backproject, x, y, tables)
+        truth = both_ways(plain.backproject, x, y, tables)
+        # These cubics fit their kernel to about 3e-5 on white profiles, which fill the whole band.
+        assert max(map(relative_error, (ax, ay), truth)) < 1e-4, seed
+        assert adjoint_gap(x, ax, y, ay) < (5e-6 if dtype == torch.complex64 else 2e-9), seed
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_gradient_matches_its_specification(dtype, kernels):
     for seed in kernels.seeds(8):
         source, target, tables = backproject_case(

@@ -77,7 +77,8 @@ class Backproject(LastStage):
     band: Tensor  # [items, 2 or 8, pulses]: carrier and step, then a beam's table and its droop
     kernel: Tensor  # [taps, cells, terms]: the interpolator's polynomials
     block_rows: int
-    phase_error: float
+    phase_error: float  # rms radians that the range arithmetic may cost
+    overhang: float  # how far past its cell a polynomial may be read, as a share of the cell
 
 
 @dataclass(frozen=True)

@@ -254,6 +254,7 @@ def _tables(last: Backproject, nodes: slice, pulses: slice) -> tuple[object, ...
         *last.tile,
         last.block_rows,
         last.phase_error,
+        last.overhang,
     )
     return _rows(last.tiles, nodes), _part(last.reference, nodes, pulses), antennas, band, *fixed
 

@@ -110,6 +110,7 @@ struct Backproject : Canvas<T> {
   View<double, 3> band;       // [items, 2 or 8, pulses]: centre frequency and step, then any beam
   View<T, 3> kernel;          // [taps, cells, terms]
   double phase_error;         // rms radians that the range arithmetic may cost
+  double overhang;  // how far past its cell a polynomial may be read, as a share of the cell
   bool adjoint;
 
   TORCHSAR_INLINE bool has_beam() const { return band.size[1] > 2; }

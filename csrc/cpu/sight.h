@@ -13,12 +13,16 @@ namespace torchsar::TORCHSAR_ISA {
 
 constexpr int kSightPulses = 32;
 constexpr int kMarchRows = 18;  // shorter columns do not repay the start of a march
+// Where rows run across the look, this many can share their middle's cubics.
+constexpr int kSharedRows = 4;
 
 // One pulse's reading positions. A cell is the part of a bin that one polynomial covers.
 template <class T>
 struct Located {
-  int64_t origin;                          // the bin that cell 0 starts in
-  int32_t low, high;                       // the extremes of `offset`
+  bool shared;        // whether `offset` has one row for each group of kSharedRows
+  int cells;          // how many offsets there are
+  int64_t origin;     // the bin that cell 0 starts in
+  int32_t low, high;  // the extremes of `offset`
   alignas(64) int32_t offset[kMaxPixels];  // the cell, times the reals that a cell takes
   alignas(64) T fraction[kMaxPixels];      // the position in the cell, from -1/2 to 1/2
   alignas(64) T cosine[kMaxPixels], sine[kMaxPixels];
@@ -35,6 +39,9 @@ class Sight {
   void aim(const Backproject<T>& job, const Block<T>& block, int64_t first, int count) {
     legs = job.antennas.size[1], cells_ = job.kernel.size[1];
     allowed_ = job.phase_error * job.phase_error - kQuickPhasorError * kQuickPhasorError;
+    const double* down = block.basis[0];
+    sweep_ = std::sqrt((down[0] * down[0] + down[1] * down[1] + down[2] * down[2]) *
+                       block.radius_squared);
     Column total = {}, slack = {}, bend = {};
     for (int leg = 0; leg < legs; ++leg) aim_leg(job, block, first, count, leg, total, slack, bend);
     const double* reference = &job.reference(block.node, first);
@@ -60,12 +67,20 @@ class Sight {
     Light<T> beam = {.even = true};
     if (job.has_beam()) beam = light(job, block, block.item, first + p, range[0][p]);
     if (beam.dark) return false;
+    out.shared = cells_ == 2 && block.even && drift(p) * (kSharedRows - 1) / 2 < job.overhang;
     legs == 1 ? locate<1>(block, p, out) : locate<2>(block, p, out);
     if (!beam.even) shade(block, p, beam, out);
     return true;
   }
 
  private:
+  // Bounds the cells between a pixel and the one below it.
+  double drift(int p) const {
+    double ahead = 0, turning = 0;
+    for (int leg = 0; leg < legs; ++leg) ahead += slope[leg][0][p], turning += 4 * slope[leg][3][p];
+    return (std::abs(ahead) + turning * sweep_) * std::abs(bins_per_metre_[p]) * cells_;
+  }
+
   void shade(const Block<T>& block, int p, const Light<T> beam, Located<T>& out) const {
     T w[4];
     for (int k = 0; k < 4; ++k) w[k] = slope[0][k][p] / range[0][p];
@@ -166,14 +181,33 @@ class Sight {
     const U start = (bin_[p] - whole.value()) * cells_ - 0.5, rate = bins_per_metre_[p] * cells_;
     const uint32_t cell_reals = kTableRow / cells_;
     int32_t low = INT32_MAX, high = INT32_MIN;
-#pragma omp simd reduction(min : low) reduction(max : high)
-    for (int n = 0; n < count; ++n) {
-      const U x = start + rate * metres[n];
-      const Nearest<U> nearest(x);
-      const int32_t at = nearest.integer() * cell_reals;
-      out.offset[n] = at, out.fraction[n] = x - nearest.value();
-      low = at < low ? at : low, high = at > high ? at : high;
+    if (out.shared) {
+      for (int top = 0; top < count; top += kSharedRows * kBlockColumns) {
+        const int last = std::min(top + kSharedRows * kBlockColumns, count) - kBlockColumns;
+        U first[kBlockColumns];
+#pragma omp simd
+        for (int b = 0; b < kBlockColumns; ++b) {
+          const Nearest<U> nearest(start + rate / 2 * (metres[top + b] + metres[last + b]));
+          out.offset[top / kSharedRows + b] = nearest.integer() * cell_reals;
+          first[b] = start - nearest.value();
+        }
+        for (int row = top; row <= last; row += kBlockColumns)
+#pragma omp simd
+          for (int b = 0; b < kBlockColumns; ++b)
+            out.fraction[row + b] = first[b] + rate * metres[row + b];
+      }
+    } else {
+#pragma omp simd
+      for (int n = 0; n < count; ++n) {
+        const U x = start + rate * metres[n];
+        const Nearest<U> nearest(x);
+        out.offset[n] = nearest.integer() * cell_reals, out.fraction[n] = x - nearest.value();
+      }
     }
+    out.cells = out.shared ? ceil_div(count, kSharedRows * kBlockColumns) * kBlockColumns : count;
+#pragma omp simd reduction(min : low) reduction(max : high)
+    for (int n = 0; n < out.cells; ++n)
+      low = lesser(low, out.offset[n]), high = greater(high, out.offset[n]);
     out.low = low, out.high = high;
   }
 
@@ -250,6 +284,7 @@ class Sight {
 
   int cells_;
   double allowed_;  // phase variance
+  double sweep_;    // a row's step times the block's radius
   Column half_turns_, half_turns_per_metre_, bin_, bins_per_metre_;
   Column series_variance_, march_variance_;
 };

@@ -33,10 +33,11 @@ class Table {
       expand(window(profile, span.first, span.bins), ceil_div(span.bins, kUnroll) * kUnroll,
              rows());
     } else {
-      for (int n = 0; n < pixels; ++n)
+      for (int n = 0; n < at.cells; ++n)
         expand<1>(window(profile, first_tap(at, at.offset[n]), 1), 1, rows() + n * kTableRow);
     }
-    if (terms_ == 2) evaluate<1>(span, at, pixels, sums);
+    if (at.shared) evaluate_shared(span, at, pixels, sums);
+    else if (terms_ == 2) evaluate<1>(span, at, pixels, sums);
     else if (terms_ == 4) evaluate<2>(span, at, pixels, sums);
     else evaluate<4>(span, at, pixels, sums);
   }
@@ -46,11 +47,12 @@ class Table {
     const Span span = cover(at, pixels);
     const int margin = taps_ - 1;
     std::fill_n(rows() - margin * kTableRow, (span.bins + 2 * margin + kUnroll) * kTableRow, T(0));
-    if (terms_ == 2) deposit<1>(span, at, pixels, values);
+    if (at.shared) deposit_shared(span, at, pixels, values);
+    else if (terms_ == 2) deposit<1>(span, at, pixels, values);
     else if (terms_ == 4) deposit<2>(span, at, pixels, values);
     else deposit<4>(span, at, pixels, values);
     if (span.dense) return fold(profile, span.first, span.bins + margin);
-    for (int n = 0; n < pixels; ++n) {
+    for (int n = 0; n < at.cells; ++n) {
       const int64_t first = first_tap(at, at.offset[n]);
       for (int tap = 0; tap < taps_; ++tap)
         profile[modulo(first + tap, period_)] +=
@@ -90,9 +92,9 @@ class Table {
     const int64_t low = at.low >> 4, bins = (at.high >> 4) - low + 1;
     if (bins <= std::max(2 * pixels, 256))
       return {true, first_tap(at, at.low), bins, rows() - low * kTableRow, at.offset};
-    for (int n = 0; n < pixels; ++n)
+    for (int n = 0; n < at.cells; ++n)
       own_rows_[n] = n * kTableRow + (at.offset[n] & (kTableRow - 1));
-    return {false, 0, pixels, rows(), own_rows_};
+    return {false, 0, at.cells, rows(), own_rows_};
   }
 
   // The bins that `count` rows are made from: in place, unless they wrap round the profile's end.
@@ -207,6 +209,58 @@ class Table {
       powers<Quads, 0>(base, offset, v[0], square), powers<Quads, 1>(base, offset, v[1], square);
       powers<Quads, 2>(base, offset, v[2], square), powers<Quads, 3>(base, offset, v[3], square);
     }
+  }
+
+  // Calls visit(offsets, first pixel, end) for each vector of columns in each group of rows.
+  template <class Visit>
+  static TORCHSAR_INLINE void each_group(const Span& span, int pixels, Visit visit) {
+    constexpr int kGroup = kSharedRows * kBlockColumns;
+    for (int top = 0; top < pixels; top += kGroup)
+      for (int b = 0; b < kBlockColumns; b += kLanes<T>)
+        visit(span.offset + top / kSharedRows + b, top + b, std::min(top + kGroup, pixels));
+  }
+
+  // A group's cubics are fetched and transposed once, and then stay in registers.
+  static void evaluate_shared(const Span& span, const Located<T>& at, int pixels, Pixels<T>& sums) {
+    each_group(span, pixels,
+               [&](const int32_t* offset, int n, int end) __attribute__((always_inline)) {
+                 Vector<T> c[2][4];
+                 for (int q = 0; q < 2; ++q) {
+                   for (int lane = 0; lane < 4; ++lane)
+                     c[q][lane] = gather_quads(span.base + 4 * q, offset + lane);
+                   transpose(c[q]);
+                 }
+                 for (; n < end; n += kBlockColumns) {
+                   const Vector<T> t = load(at.fraction + n), square = t * t;
+                   const Vector<T> re = (c[0][0] + t * c[0][2]) + square * (c[1][0] + t * c[1][2]);
+                   const Vector<T> im = (c[0][1] + t * c[0][3]) + square * (c[1][1] + t * c[1][3]);
+                   const Vector<T> cosine = load(at.cosine + n), sine = load(at.sine + n);
+                   store(sums.re + n, load(sums.re + n) + re * cosine - im * sine);
+                   store(sums.im + n, load(sums.im + n) + re * sine + im * cosine);
+                 }
+               });
+  }
+
+  static void deposit_shared(const Span& span, const Located<T>& at, int pixels,
+                             const Pixels<T>& values) {
+    each_group(span, pixels,
+               [&](const int32_t* offset, int n, int end) __attribute__((always_inline)) {
+                 Vector<T> c[2][4] = {};
+                 for (; n < end; n += kBlockColumns) {
+                   const Vector<T> t = load(at.fraction + n), square = t * t, cube = square * t;
+                   const Vector<T> cosine = load(at.cosine + n), sine = load(at.sine + n);
+                   const Vector<T> x = load(values.re + n), y = load(values.im + n);
+                   const Vector<T> re = x * cosine + y * sine, im = y * cosine - x * sine;
+                   c[0][0] += re, c[0][1] += im, c[0][2] += t * re, c[0][3] += t * im;
+                   c[1][0] += square * re, c[1][1] += square * im, c[1][2] += cube * re,
+                       c[1][3] += cube * im;
+                 }
+                 for (int q = 0; q < 2; ++q) {
+                   transpose(c[q]);
+                   for (int lane = 0; lane < 4; ++lane)
+                     scatter_quads(span.base + 4 * q, offset + lane, c[q][lane]);
+                 }
+               });
   }
 
   const int taps_, terms_;

@@ -25,6 +25,8 @@ from torchsar.scene import Array
 from torchsar.stages import Backproject, Compress, Decimate, Gate, Plan, Polar, Resampling
 from torchsar.windows import Weights
 
+_UNLIKE_STEPS = 8  # polar format's rectangle has the finest step and the widest band
+
 
 class Builder:
     """Holds the state of the newest level's nodes, starting from the root."""
@@ -85,10 +87,14 @@ class Builder:
             kernel=self._table(reader.kernel, self.real),
             block_rows=estimates.block_rows,
             phase_error=self.budget.phase / self.amplification,
+            overhang=readout.overhang(choice.terms),
         )
         return self._plan(last, self.budget.phase)
 
     def _polar(self, tiles: Tiles, gate_budget: float) -> Plan | None:
+        steps = np.abs(self.pulses.step)
+        if steps.max() > _UNLIKE_STEPS * steps.min():
+            return None
         order, hulls = self._ordered(), self.tiling.hulls(tiles)
         arc, power = np.empty((2, len(order)))
         arc[order], power[order] = self.arc, self.power

@@ -13,6 +13,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from scipy.special import iv
 
 from torchsar.plan import costs
 from torchsar.scene import Array
@@ -39,6 +40,11 @@ class Readout:
     kernel: Array  # [taps, cells, terms]
     weights: Array  # [frequencies]
     error: float
+
+
+def overhang(terms: int) -> float:
+    """How far past its cell a polynomial may be read, so that neighbouring pixels can share it."""
+    return 0.1 if terms == 4 else 0.0
 
 
 def choose(
@@ -89,12 +95,14 @@ def _design(count: int, length: int, taps: int, terms: int) -> tuple[Array, Arra
     """The kernel's polynomials, the spectrum's weights, and each frequency's squared error."""
     cells, edge = 8 // terms, max(count // 2, 1) / length
     # A read at `t` takes `taps` bins from `floor(t + 1 - taps / 2)`; this is the fraction dropped.
-    position = (np.arange(cells)[:, None] + (1 + _POSITIONS) / 2) / cells
+    within = _POSITIONS * (1 + 0.8 * overhang(terms))  # few reads go the whole way
+    position = (np.arange(cells)[:, None] + (1 + within) / 2) / cells
     distance = (np.arange(taps) + 1 - taps / 2)[:, None, None] - position
     beta = np.pi * np.sqrt(max((taps * (1 - edge)) ** 2 - 0.8, 1.0))
-    exact = np.i0(beta * np.sqrt(np.maximum(1 - (2 * distance / taps) ** 2, 0))) / np.i0(beta)
+    # Past its ends, the kernel goes on as the entire function that it is.
+    exact = iv(0, beta * np.sqrt(1 - (2 * distance / taps) ** 2 + 0j)).real / np.i0(beta)
 
-    powers = (_POSITIONS[:, None] / 2) ** np.arange(terms)
+    powers = (within[:, None] / 2) ** np.arange(terms)
     kernel = exact @ np.linalg.pinv(powers).T
     tones = np.exp(2j * np.pi * edge * _BAND[:, None, None, None] * distance)
     response = (tones * (kernel @ powers.T)).sum(1)  # [frequency, cell, position]

@@ -35,7 +35,7 @@ _ROWS, _COLUMNS = tl.constexpr(16), tl.constexpr(16)
 
 def backproject(source: Tensor, target: Tensor, *tables_and_adjoint: Any) -> None:
     tiles, reference, antennas, band, frame, field, shear, kernel = tables_and_adjoint[:8]
-    tile_rows, tile_columns, block_rows, phase_error, adjoint = tables_and_adjoint[8:]
+    tile_rows, tile_columns, block_rows, phase_error, _, adjoint = tables_and_adjoint[8:]
     profiles, image = (target, source) if adjoint else (source, target)
     (layers, nodes, pulses, period), (taps, cells, terms) = profiles.shape, kernel.shape
     block_rows = min(block_rows, _ROWS.value)
