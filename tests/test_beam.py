@@ -208,6 +208,12 @@ def test_a_bad_beam_is_refused(beam, cause):
         scenes.chip(16).geometry().with_beam(beam)
 
 
+def test_shuffled_pulses_need_the_beams_axis():
+    shuffled = stripmap(1).geometry().select(np.random.default_rng(0).permutation(1000))
+    with pytest.raises(ValueError, match="out of order"):
+        shuffled.with_beam(Beam(0.01))
+
+
 def test_polar_format_refuses_a_beam():
     scene = stripmap(1)
     with pytest.raises(ValueError, match=r"moving beam.*FactorizedBackprojection"):

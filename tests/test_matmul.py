@@ -78,6 +78,16 @@ def test_a_moving_beam():
     check(replace(scenes.strip(1, 150, 32), shape=(120, 20)))
 
 
+def test_autocast_changes_nothing():
+    with torch.autocast("cpu", torch.bfloat16):
+        check(scenes.chip(64))
+
+
+def test_pixels_too_coarse_to_filter_still_go_in_small_batches():
+    plan = check(replace(scenes.chip(64), spacing=(2.0, 2.0)))
+    assert plan.operand < 1 << 22
+
+
 @pytest.mark.parametrize("passes", [1, 3, 6])
 def test_each_precision_has_its_stated_error(passes):
     a, b = (noise(200, 64, dtype=torch.float32, seed=seed) for seed in range(2))

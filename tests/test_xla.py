@@ -152,6 +152,16 @@ def test_a_training_step_with_a_batch_and_motion_compensation():
     assert relative_error(losses, truth) < 1e-3
 
 
+def test_compilation_autocast_and_the_check():
+    scene = scenes.chip(48)
+    former, x = FactorizedBackprojection(scene.grid(), scene.geometry()), white(scene)
+    (there,) = on_device(x)
+    assert image_error(scene, x, torch.compile(former, backend="openxla")(there).cpu()) < 3e-4
+    with torch.autocast("xla", torch.bfloat16):
+        assert image_error(scene, x, former(there).cpu()) < 3e-4
+    assert former.check(there)
+
+
 def test_position_gradients_come_from_the_host():
     scene, gradients = scenes.chip(32), []
     for where in ("cpu", torch_xla.device()):

@@ -22,6 +22,8 @@ from torchsar import checks
 from torchsar.checks import Values
 from torchsar.dwell import TRACK_DEGREE, fit
 
+_MOST_MISFIT = 0.02  # of a track from its polynomial, as a share of its size
+
 
 def weight(offset: Any, edge: Any, droop: Any) -> Any:
     """The azimuth window at `b`, for tensors or arrays. csrc/common/beam.h repeats it.
@@ -30,10 +32,10 @@ def weight(offset: Any, edge: Any, droop: Any) -> Any:
     integral of `(1 - s^2)^4`. A named window multiplies it by `1 - droop sin^2(pi b / 2)`.
     """
     s = ((1 - abs(offset)) / edge).clip(-1, 1)
-    q = s * s
+    t = (1 - abs(s)) / 2  # counted from the nearer end, where small weights keep their digits
+    tail = t**5 * (126 + t * (-420 + t * (540 + t * (-315 + 70 * t))))
     sine = (torch.sin if isinstance(offset, Tensor) else np.sin)(math.pi / 2 * offset)
-    fall = 0.5 + s * (315 + q * (-420 + q * (378 + q * (-180 + 35 * q)))) / 256
-    return fall * (1 - droop * sine * sine)
+    return (tail + (s > 0) * (1 - 2 * tail)) * (1 - droop * sine * sine)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,7 @@ class Beam:
     ) -> Beam:
         """From the Doppler centroid, which is positive ahead, and the band about it, in hertz."""
         middle, band = checks.real(centroid, "centroid"), checks.real(bandwidth, "bandwidth")
+        checks.broadcast(centroid=middle.shape, bandwidth=band.shape)
         if not (speed > 0 and wavelength > 0):
             raise ValueError(f"speed and wavelength must be positive, not {speed} and {wavelength}")
         sines = [(middle + side * band / 2) * wavelength / (2 * speed) for side in (1, -1)]
@@ -110,6 +113,8 @@ class Beam:
             raise ValueError("positions must be [pulses, 3], for two or more times")
         if ground.shape != (middle.size, 3) or length.shape not in ((), middle.shape):
             raise ValueError("points must be [count, 3], with a center and a dwell for each")
+        if len(np.unique(middle)) < 4:
+            raise ValueError("points must lie in four or more places along the track")
         if not (length > 0).all():
             raise ValueError("dwell must be positive")
         found = fit(track, when, ground, middle, np.broadcast_to(length, middle.shape))
@@ -125,8 +130,8 @@ class Beam:
     def table(self, track: Tensor) -> Tensor:
         """`[..., 5, pulses]` for a `[..., pulses, 3]` track: `b = table[:3] . look - table[3]`,
         and the edge."""
-        if not 0.02 <= self.edge <= 1:
-            raise ValueError(f"edge must be from 0.02 to 1, not {self.edge}")
+        if not (isinstance(self.edge, (int, float)) and 0.02 <= self.edge <= 1):
+            raise ValueError(f"edge must be a number from 0.02 to 1, not {self.edge}")
         axis = (
             _heading(track.detach()) if self.axis is None else _directions(self.axis, "axis", track)
         )
@@ -172,5 +177,12 @@ def _heading(track: Tensor) -> Tensor:
         raise ValueError("a beam on an antenna that does not move needs its axis given")
     x = (2 * flown / flown[..., -1:] - 1)[..., None]
     powers = torch.arange(min(TRACK_DEGREE, track.shape[-2] - 1) + 1, device=track.device)
-    coefficients = torch.linalg.pinv(x**powers) @ (track - track.mean(-2, keepdim=True))
+    centred = track - track.mean(-2, keepdim=True)
+    coefficients = torch.linalg.pinv(x**powers) @ centred
+    misfit = (x**powers @ coefficients - centred).norm(dim=(-2, -1)) / centred.norm(dim=(-2, -1))
+    if (values := checks.readable(misfit)) is not None and (values > _MOST_MISFIT).any():
+        raise ValueError(
+            "these pulses are out of order, or turn too much to show one direction of flight: give "
+            "the beam its axis"
+        )
     return _unit(powers[1:] * x ** powers[:-1] @ coefficients[..., 1:, :])

@@ -64,7 +64,7 @@ def bulk_motion_compensation(
     delay = move * (-2 * sign / LIGHT_SPEED)
     phase = delay * per_pulse(center_frequency, "center_frequency")
     slope = delay * per_pulse(frequency_step, "frequency_step")
-    return (_ramp_op if tracing.wants_op() else _eager_ramp)(samples, phase, slope)
+    return (_ramp_op if tracing.wants_op(samples) else _eager_ramp)(samples, phase, slope)
 
 
 @tracing.eager

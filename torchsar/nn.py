@@ -116,6 +116,7 @@ class Former(nn.Module):
         image, settings = self(samples, geometry, grid), self._settings
         geometry, grid = geometry or self._geometry, grid or self._grid
         assert geometry is not None
+        samples = samples.to(backends.precise(samples.device))
         return verification.verify(
             image, samples, geometry, grid, settings.window, settings.tolerance, pixels=pixels
         )
@@ -154,7 +155,7 @@ class Former(nn.Module):
             scene, call, handle = constant
         count = geometry.num_frequencies
         _check_signal(signal, adjoint, grid.shape if adjoint else (geometry.num_pulses, count))
-        if tracing.wants_op():
+        if tracing.wants_op(signal):
             return torch.ops.torchsar.form(signal, *scene, adjoint, handle, count, grid.shape)
         return linear.apply(
             signal, scene, adjoint, call or linear.Call(self._settings, count, grid.shape)

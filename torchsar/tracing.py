@@ -20,12 +20,14 @@ def transformed() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
-def wants_op() -> bool:
+def wants_op(signal: Tensor) -> bool:
     """Whether a graph is being recorded that a custom op can serve.
 
-    Under forward mode such an op gives zeros, so every transform takes the eager route.
+    Under forward mode such an op gives zeros, so every transform takes the eager route. So does an
+    XLA tensor, whose own tracing does not work inside an op.
     """
-    return (torch.compiler.is_compiling() or torch.jit.is_tracing()) and not transformed()
+    recording = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return recording and not transformed() and signal.device.type != "xla"
 
 
 def wants_function(*tensors: Tensor | None) -> bool:

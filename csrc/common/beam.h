@@ -17,9 +17,10 @@ struct Light {
   TORCHSAR_INLINE T weight(T a, T b, T c, T g_over_r) const {
     const T shift = slope[0] * a + slope[1] * b + slope[2] * c;
     const T off = middle + shift + (ahead + shift) * range_ratio_less_one(g_over_r);
-    const T s = greater(T(-1), lesser(T(1), (1 - std::fabs(off)) * per_edge)), q = s * s;
-    const T fall = 128 + s * (315 + q * (-420 + q * (378 + q * (-180 + 35 * q))));
-    return fall * ((2 - droop) / 512 + droop / 512 * phasor<T>(off).re);
+    const T s = greater(T(-1), lesser(T(1), (1 - std::fabs(off)) * per_edge));
+    const T t = (1 - std::fabs(s)) / 2, square = t * t;
+    const T tail = square * square * t * (126 + t * (-420 + t * (540 + t * (-315 + 70 * t))));
+    return (s > 0 ? 1 - tail : tail) * (1 - droop / 2 + droop / 2 * phasor<T>(off).re);
   }
 };
 

@@ -82,6 +82,7 @@ class ProductPlan:
     levels: tuple[Split, ...]
     branches: tuple[Branch, ...]
     batches: int  # of the last stage
+    operand: float  # the size of the largest in any batch
     n: Tensor  # the last stage's
     terms: int  # of a separable last stage's Taylor series, or 0 for a direct one
     last: Work

@@ -7,24 +7,32 @@ a lazy device compiles each level once, however many tiles there are.
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
+from torch.amp import is_autocast_available
 from torch.nn.functional import pad
 
-from torchsar import progress
+from torchsar import memory, progress
 from torchsar.products import arithmetic, kernels
 from torchsar.products.records import Branch, Direct, ProductPlan, Separable
 
 _EAGER_LAYERS = 8  # that run together, on a device that holds every intermediate
+_COPIES = 6  # of the largest operand, that such a device then holds at once
 
 
 def run(plan: ProductPlan, signal: Tensor, adjoint: bool) -> Tensor:
     """`[layers, items, ...]` samples to images or, with `adjoint`, images to samples."""
-    whole = signal.device.type in arithmetic.MATRIX_DEVICES
-    groups = [signal] if whole else signal.split(_EAGER_LAYERS)
+    kind = signal.device.type
+    groups = [signal] if kind in arithmetic.MATRIX_DEVICES else signal.split(_EAGER_LAYERS)
+    needed = _COPIES * len(groups[0]) * plan.operand * signal.itemsize
+    memory.require(int(needed), signal.device, "this plan of matrix products")
     walk = _Walk(plan, 1 / len(groups) / plan.batches)
-    results = [(walk.project if adjoint else walk.form)(arithmetic.planes(part)) for part in groups]
+    with torch.autocast(kind, enabled=False) if is_autocast_available(kind) else nullcontext():
+        results = [
+            (walk.project if adjoint else walk.form)(arithmetic.planes(part)) for part in groups
+        ]
     return arithmetic.joined(torch.cat(results, 1)).contiguous()
 
 

@@ -150,6 +150,6 @@ def beam_weight(
     ahead = x * tl.load(at + 2 * row) + y * tl.load(at + 3 * row) + z * tl.load(at + 4 * row)
     off = (ahead / r - tl.load(at + 5 * row)).to(REAL)
     s = tl.minimum(tl.maximum((1 - tl.abs(off)) / tl.load(at + 6 * row).to(REAL), -1), 1)
-    q, droop = s * s, tl.load(at + 7 * row).to(REAL)
-    fall = 128 + s * (315 + q * (-420 + q * (378 + q * (-180 + 35 * q))))
-    return fall * (2 - droop + droop * phasor(off / 2)[0]) / 512
+    t, droop = (1 - tl.abs(s)) / 2, tl.load(at + 7 * row).to(REAL)
+    tail = t * t * t * t * t * (126 + t * (-420 + t * (540 + t * (-315 + 70 * t))))
+    return tl.where(s > 0, 1 - tail, tail) * (2 - droop + droop * phasor(off / 2)[0]) / 2

@@ -39,13 +39,15 @@ class Batches:
         self.families = [math.prod(level.factors) for level in levels]
         self.items = nodes = levels[0].tiles // self.families[0]
         sizes = [ramp[0].size * len(level.n) for ramp, level in zip(ramps, levels, strict=True)]
-        self.groups = []
+        self.groups, self.operand = [], 0.0
         for depth, (level, family) in enumerate(zip(levels, self.families, strict=True)):
             each = max(*sizes[depth:], operands) / level.tiles
             divisors = (n for n in range(1, family + 1) if family % n == 0)
             self.groups.append(max((n for n in divisors if nodes * n * each <= most), default=1))
             nodes *= self.groups[-1]
+            self.operand = max(self.operand, sizes[depth] * nodes / level.tiles)
         self.count = levels[-1].tiles // nodes
+        self.operand = max(self.operand, operands / self.count)
 
     def branches(self, depth: int = 0, parents: Array | None = None) -> tuple[Branch, ...]:
         family, found = self.families[depth], []

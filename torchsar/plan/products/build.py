@@ -93,6 +93,7 @@ class Builder:
             tuple(self.levels),
             batches.branches(),
             batches.count,
+            batches.operand,
             self._table(self.n),
             terms,
             work,

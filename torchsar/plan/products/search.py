@@ -17,7 +17,7 @@ _FACTORS = (1, 2, 3, 4, 5, 6, 8)
 _SPLITS = [(down, across) for down in _FACTORS for across in _FACTORS]
 _BLOCK = 32 + TAPS  # about the multiplications for each input of a banded filter
 _LEVEL = 2e-6  # seconds
-_LARGEST_TILE = 96
+_LARGEST_TILE, _TILE_PHASORS = 96, 1 << 21
 
 
 def taps_for(cycles: Array | float, budget: float) -> Array:
@@ -85,6 +85,9 @@ class ProductSearch(Search):
         size, samples = plans.size, plans.pulses * plans.frequencies
         tile = self.rows[size], self.columns[size]
         work = costs.last(self.tiles[size], samples, *tile, self.terms[size])
-        cost = plans.cost + costs.seconds(work, self.passes)
+        # A tile cannot be cut into batches, and a direct one rounds more as it grows.
+        bulk = work.phasors / self.tiles[size] / _TILE_PHASORS
+        growth = (self.terms[size] == 0) * np.maximum(*tile) / _LARGEST_TILE
+        cost = plans.cost + costs.seconds(work, self.passes) * (np.maximum(bulk, 1) + growth)
         ends = plans._replace(cost=cost, kind=np.zeros_like(size), previous=np.arange(len(size)))
         return ends.take(self.small[size])
