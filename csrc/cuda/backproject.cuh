@@ -11,13 +11,14 @@ namespace torchsar::cuda {
 constexpr int kWalkedPulses = kThreads / kBlockColumns;
 
 template <class T, int Terms>
-__global__ void __launch_bounds__(kThreads) backproject_kernel(const Backproject<T> job) {
+__global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 5 : 3)
+    backproject_kernel(const Backproject<T> job) {
   __shared__ Block<T> block;
   __shared__ Table<T, Terms> table;
   if (!block.place(job)) return;
   constexpr int kEach = kMostPixels<T> / kThreads;
   Complex<T> sums[kEach] = {};
-  table.each_round(job, block, kAimedPulses, [&](const Round& round) {
+  table.each_round(job, block, kAimedPulses<T>, [&](const Round& round) {
     table.expand(job, block, round);
     for (int p = 0; p < round.count; ++p)
 #pragma unroll

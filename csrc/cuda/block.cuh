@@ -11,7 +11,8 @@ template <class T>
 constexpr int kMostRows = 128 / sizeof(T);
 template <class T>
 constexpr int kMostPixels = kMostRows<T> * kBlockColumns;
-constexpr int kAimedPulses = 32;
+template <class T>
+constexpr int kAimedPulses = 128 / sizeof(T);
 
 template <class T>
 TORCHSAR_INLINE int64_t block_rows(const Backproject<T>& job) {
@@ -50,7 +51,7 @@ struct Block : Placement, Extent {
   bool exists;
   Offset<T> offsets[kMostPixels<T>];
   Offset<T> widest[kWarps];
-  Aim<T> aims[kAimedPulses];
+  Aim<T> aims[kAimedPulses<T>];
 
   static int64_t count(const Backproject<T>& job) {
     return job.profiles.size[0] * job.profiles.size[1] * blocks_per_tile(job, block_rows(job));

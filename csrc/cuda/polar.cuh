@@ -82,7 +82,7 @@ __global__ void sample_kernel(const Sample<T> job) {
   const int64_t within = index.take(blocks_per_tile(job, kSampledRows));
   const int64_t node = index.take(job.rasters.size[1]), layer = index.rest;
   const int down = threadIdx.x / kBlockColumns, across = threadIdx.x % kBlockColumns;
-  Placement block;
+  Placement block{};
   if (!block.find(job, node, within, kSampledRows) || down >= block.rows || across >= block.columns)
     return;
   const int64_t j = block.column + across, i = block.row + down + job.shear(j);

@@ -30,8 +30,8 @@ struct Table {
       kernel[n / (kCells * Terms)][n % (kCells * Terms)] =
           job.kernel(n / (kCells * Terms), n / Terms % kCells, n % Terms);
     const int64_t pulses = job.profiles.size[2];
-    for (int64_t first = 0; first < pulses; first += kAimedPulses) {
-      const int count = lesser<int64_t>(kAimedPulses, pulses - first);
+    for (int64_t first = 0; first < pulses; first += kAimedPulses<T>) {
+      const int count = lesser<int64_t>(kAimedPulses<T>, pulses - first);
       const int bins = block.aim(job, first, count), rows = bins <= kRows ? bins : 0;
       const int step = rows ? lesser(most, kRows / rows) : most;
       for (int p = 0; p < count; p += step) {
