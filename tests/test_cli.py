@@ -55,7 +55,7 @@ def test_form_puts_the_reflector_in_its_place(gotcha_folder, tmp_path, capsys):
         (["a.mat", "-o", "new.jpg"], "must end in .png or .npy"),
         (["a.mat", "-o", "nowhere/new.png"], "folder that exists"),
         (["a.mat", "-o", "old.png", "--tolerance", "1e-9"], "out of reach"),
-        (["a.mat", "-o", "old.png", "--spacing", "0"], "spacing must not be zero"),
+        (["a.mat", "-o", "old.png", "--spacing", "0"], "one or two positive lengths"),
         (["a.mat", "-o", "old.png", "--spacing", "1e-6"], "GB of memory"),
     ],
 )

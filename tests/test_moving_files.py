@@ -136,6 +136,16 @@ def test_missing_pulses_in_mid_strip_leave_the_rest_as_it_was(tmp_path, gap):
     assert torch.allclose(broken.grid.spacing, whole.grid.spacing, rtol=0.03)
 
 
+@pytest.mark.filterwarnings("ignore::torchsar.SamplingWarning")  # of so narrow a swath
+def test_the_last_pulses_of_a_strip_get_a_grid_on_their_own_stretch(tmp_path):
+    path = tmp_path / "strip.cphd"
+    center, along = capella(path, dwell=0.06, seconds=3.5, pulses=3000, targets=[9000.0])
+    image = torchsar.form_image(path, pulses=slice(2300, None))
+    offset = image.frame.to_ecef(image.grid.center).numpy() - center
+    assert np.linalg.norm(np.cross(offset, along)) < 1
+    assert peaks_at(image, center, along, [9000.0]) == image.pixels.abs().max().item()
+
+
 @pytest.mark.parametrize(("slide", "dwell"), [(1.0, 0.08), (0.4, 0.2)])
 def test_a_written_strip_keeps_its_beam(tmp_path, slide, dwell):
     capella(path := tmp_path / "strip.cphd", slide, dwell)

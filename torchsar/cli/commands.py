@@ -17,6 +17,7 @@ from torchsar.demo import collect
 from torchsar.imaging import form_image
 from torchsar.imaging.source import is_gotcha
 from torchsar.io import files, sicd_reader
+from torchsar.io.gotcha import gotcha_files
 from torchsar.io.image import format_of
 
 _READING = ("channel", "pulses", "band", "sign", "troposphere")
@@ -48,9 +49,9 @@ def info(options: argparse.Namespace) -> None:
 
 
 def form(options: argparse.Namespace) -> None:
-    inputs = [*options.input, *filter(None, (options.dem, options.like))]
-    files.check_output(options.output, inputs)
     gotcha = is_gotcha(options.input)
+    inputs = gotcha_files(options.input) if gotcha else options.input
+    inputs = [*inputs, *filter(None, (options.dem, options.like))]
     kind = _check_output(options.output, inputs, located=not gotcha)
     given = {name: value for name, value in vars(options).items() if value is not None}
     settings = {name: given[name] for name in (*_READING, *_SHAPING) if name in given}
@@ -95,12 +96,9 @@ def batch(options: argparse.Namespace) -> None:
         if output.is_file():
             print(f"{output} is done")
             continue
+        one = {"input": [path], "output": output, "share": None}
         try:
-            form(
-                argparse.Namespace(
-                    **vars(options) | {"input": [path], "output": output, "share": None}
-                )
-            )
+            form(argparse.Namespace(**vars(options) | one))
         except Exception as error:  # whatever one file does, the rest go on
             failed += 1
             say("error", error if path.name in str(error) else f"{path}: {error}")

@@ -28,10 +28,9 @@ def reduced(history: History, grid: Grid) -> History:
     A moving beam is narrowed instead, since each pulse lights its own part of the scene.
     """
     center, axes, spacing = grid.center.numpy(), grid.axes.numpy(), grid.spacing.numpy()
-    pulses, acquisition = looks.pulses_of(collected(history)), history.acquisition
-    moving = pulses.beam is not None or (acquisition is not None and acquisition.moving)
+    pulses = looks.pulses_of(collected(history))
     rates = looks.directions(pulses, center) @ axes.T * pulses.top_rate.mean()
-    aperture = np.ptp(rates, axis=0) * (not moving)
+    aperture = np.ptp(rates, axis=0)
     if pulses.beam is not None:  # its table's axis is one over its half width
         ahead = pulses.beam[0, :3, len(pulses) // 2]
         aperture = 2 * np.abs(axes @ ahead) / (ahead @ ahead) * pulses.top_rate.mean()
@@ -48,7 +47,7 @@ def reduced(history: History, grid: Grid) -> History:
 
     if pulses.beam is not None and shares[0] < _WHOLE:
         history = history.narrowed(shares[0])
-    elif not moving and shares[0] < _WHOLE:
+    elif shares[0] < _WHOLE:
         count = min(max(round(shares[0] * len(pulses)), _LEAST), len(pulses))
         first = (len(pulses) - count) // 2
         history = history[np.sort(pulses.order[0, first : first + count])]

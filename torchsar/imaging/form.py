@@ -81,6 +81,7 @@ def form_image(
     )
     if share is not None and autofocus:
         raise ValueError("autofocus needs the whole image in one process, so it cannot be shared")
+    geoid = None if geoid is None else checks.real(geoid, "geoid").item()
     wishes = grids.Wishes(center, extent, spacing, plane, north_up)
     _refuse_conflicts(wishes, like=like, grid=grid, size=size, dem=dem, geoid=geoid)
     history, inputs = open_history(source, reading)

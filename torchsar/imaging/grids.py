@@ -37,7 +37,8 @@ class Wishes:
     def __post_init__(self) -> None:
         if self.plane not in PLANES:
             raise ValueError(f"plane must be one of {PLANES}, not {self.plane!r}")
-        if self.spacing is not None and not (checks.real(self.spacing, "spacing") > 0).all():
+        spacing = checks.real(1 if self.spacing is None else self.spacing, "spacing")
+        if spacing.shape not in ((), (2,)) or not (spacing > 0).all():
             raise ValueError(f"spacing must be one or two positive lengths, not {self.spacing!r}")
         if self.north_up and self.plane == "slant":
             raise ValueError("a north-up grid lies on the ground: it cannot be in the slant plane")
@@ -83,7 +84,7 @@ def choose(geometry: Geometry, acquisition: Acquisition | None, wishes: Wishes) 
     if center is None:
         point = _default_center(pulses, acquisition)
     else:
-        point = _on_ground(acquisition.frame, _place(center))
+        point = _on_ground(acquisition, _place(center))
         _require_inside(pulses, acquisition, point)
     typical = _best_lit(pulses, acquisition, point)
     seen = pulses.select(acquisition.seeing(pulses, typical[None]))
@@ -91,7 +92,7 @@ def choose(geometry: Geometry, acquisition: Acquisition | None, wishes: Wishes) 
     if plane == "slant":
         axes = looks.slant_axes(seen, typical)
     elif north_up:
-        axes = _compass(acquisition.frame, point)
+        axes = acquisition.frame.compass(point)
     if spacing is None:
         spacing = sampling.resolution(seen, typical, axes) / OVERSAMPLING
         if north_up:
@@ -150,14 +151,16 @@ def _best_lit(pulses: Pulses, acquisition: Acquisition, point: Array) -> Array:
     return point if counts[0] > 0.95 * counts.max() else points[counts.argmax()]
 
 
-def _on_ground(frame: Frame, place: Array) -> Array:
-    """A latitude and longitude as a local point: at its own height if it has one, or on z = 0."""
-    if len(place) == 3:
-        return frame.from_geodetic(place).numpy()
-    low, high = frame.from_geodetic([[*place, 0.0], [*place, 1e3]]).numpy()
-    if high[2] - low[2] < 500:  # a sixth of the way round the Earth, or more
-        return low
-    return (low - low[2] / (high[2] - low[2]) * (high - low)) * (1, 1, 0)
+def _on_ground(acquisition: Acquisition, place: Array) -> Array:
+    """A latitude and longitude as a local point, at its own height or else at the scene's.
+
+    Along a strip, that is the height of the nearest reference point.
+    """
+    frame = acquisition.frame
+    known = acquisition.reference_points if acquisition.moving else np.zeros((1, 3))
+    distances = np.linalg.norm(known - frame.from_geodetic([*place[:2], 0]).numpy(), axis=-1)
+    height = frame.to_geodetic(known[distances.argmin()])[2].item()
+    return frame.from_geodetic(np.append(place, height)[:3]).numpy()
 
 
 def _require_inside(pulses: Pulses, acquisition: Acquisition, point: Array) -> None:
@@ -205,13 +208,17 @@ def _default_center(pulses: Pulses, acquisition: Acquisition) -> Array:
     if np.linalg.norm(middle) < 0.01 * size:
         middle = np.zeros(3)  # so that the reference point falls on a pixel
     if acquisition.moving:
-        along = looks.ground_axes(pulses, followed)[0]
+        ends = acquisition.reference_points[pulses.order[0, [0, -1]]] * (1, 1, 0)
+        travel = ends[1] - ends[0]  # which is not across the look, if the beam is squinted
+        along = looks.unit(travel) if travel.any() else looks.ground_axes(pulses, followed)[0]
         (first, last), (start, stop) = (
             np.sort(points @ along)[[0, -1]]
             for points in (acquisition.footprint, acquisition.reference_points)
         )
         shift = (max(first, start) + min(last, stop)) / 2 - middle @ along
-        middle = middle + along * shift * (abs(shift) > 0.01 * size)
+        if abs(shift) > 0.01 * size:
+            place = acquisition.frame.to_geodetic(middle + along * shift).numpy()
+            middle = _on_ground(acquisition, place[:2])
     return middle if _inside(pulses, acquisition, middle) else followed
 
 
@@ -221,7 +228,7 @@ def _default_extent(pulses: Pulses, acquisition: Acquisition, point: Array, axes
     if size is not None and _unaliased(replace(pulses, beam=None), point + _CORNERS * size @ axes):
         return size
     free = sampling.unaliased_extent(replace(pulses, beam=None), point, axes)
-    if acquisition.moving:  # the beam keeps Doppler aliases apart, wherever it goes
+    if pulses.beam is not None:  # it keeps Doppler aliases apart, wherever it goes
         free[0] += np.ptp(acquisition.reference_points @ axes[0])
         if size is not None and _unaliased(pulses, point + _CORNERS * size * (0, 1) @ axes):
             free[1] = size[1]
@@ -230,10 +237,3 @@ def _default_extent(pulses: Pulses, acquisition: Acquisition, point: Array, axes
 
 def _unaliased(pulses: Pulses, corners: Array) -> bool:
     return max(sampling.aliasing(pulses, corners[None])) <= 1
-
-
-def _compass(frame: Frame, point: Array) -> Array:
-    """Level axes that point east and north at a point, where north is not quite the frame's y."""
-    north = frame.axes @ Frame.about(frame.to_ecef(point)).axes[1]
-    north = looks.unit(north * (1, 1, 0))
-    return np.stack([np.cross(north, looks.UP), north])

@@ -14,6 +14,7 @@ from torch import Tensor
 from torchsar.geometry import Geometry
 from torchsar.io import Collection, CphdFile, files, open_cphd, read_gotcha
 from torchsar.io.files import Source
+from torchsar.io.gotcha import gotcha_files
 
 History = Collection | CphdFile
 
@@ -31,11 +32,12 @@ def open_history(
         raise TypeError("source must be a path or a collection: give Collection(samples, geometry)")
     entries = [source] if isinstance(source, str | os.PathLike) else source
     paths = [Path(entry).expanduser() for entry in entries]
-    known = inspect.signature(read_gotcha if is_gotcha(paths) else open_cphd).parameters
+    gotcha = is_gotcha(paths)
+    known = inspect.signature(read_gotcha if gotcha else open_cphd).parameters
     if unknown := reading.keys() - known:
         raise TypeError(f"form_image takes no option {unknown.pop()!r} with this kind of file")
-    if is_gotcha(paths):
-        return read_gotcha(paths, **reading), paths
+    if gotcha:
+        return read_gotcha(paths, **reading), gotcha_files(paths)
     if len(paths) > 1:
         raise ValueError(f"{paths[1]}: give one CPHD file at a time")
     return open_cphd(paths[0], **reading), paths

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -89,6 +90,9 @@ def _cells(raster: Any, places: Array) -> Array:
 
     longitudes, latitudes = places[..., 1].ravel(), places[..., 0].ravel()
     x, y = np.array(warp.transform("EPSG:4326", raster.crs, longitudes, latitudes))
+    if raster.crs.is_geographic:  # its longitudes may run on past 180 degrees
+        middle = (raster.bounds.left + raster.bounds.right) / 2
+        x -= 360 * np.round((x - middle) / 360)
     inverse = np.array((~raster.transform)[:6]).reshape(2, 3)
     return (inverse @ [x, y, np.ones_like(x)] - 0.5)[::-1].reshape(2, *places.shape[:-1])
 
@@ -109,11 +113,12 @@ def _heights(raster: Any, places: Array) -> tuple[Array, int]:
     first = np.clip(np.floor(low), 0, np.array(raster.shape) - 1).astype(int)
     stop = np.minimum(np.floor(high) + 2, raster.shape).astype(int)
     window = tuple(zip(first.tolist(), stop.tolist(), strict=True))
+    memory.require(24 * math.prod((stop - first).tolist()), torch.device("cpu"), "this terrain")
     stored = raster.read(1, window=window, masked=True).astype(float).filled(np.nan)
     if (void := ~np.isfinite(stored)).all():
         raise ValueError("it has no data under the image")
     if void.any():
         stored = stored[*ndimage.distance_transform_edt(void, None, False, True)]
     heights = ndimage.map_coordinates(stored, cells - first[:, None, None], order=1, mode="nearest")
-    unit = 0.3048 if (raster.units[0] or "").lower() in ("ft", "foot", "feet") else 1.0
+    unit = 0.3048 if re.search("ft|foot|feet", (raster.units[0] or "").lower()) else 1.0
     return (heights * raster.scales[0] + raster.offsets[0]) * unit, int(void.sum())

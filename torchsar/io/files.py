@@ -103,11 +103,16 @@ def vector(parent: Element, path: str, names: Iterable[str] = "XYZ") -> Array:
 
 
 def check_output(target: Source, inputs: Iterable[Path] = ()) -> Path:
+    """The output's path, if writing there can succeed and loses nothing that is meant to stay."""
     path = Path(target).expanduser()
-    if path.is_dir() or not path.resolve().parent.is_dir():
+    folder = path.resolve().parent
+    if (path.exists() and not path.is_file()) or not folder.is_dir():
         raise ValueError(f"{path}: the output must be a file in a folder that exists")
     if path.exists() and any(given.exists() and given.samefile(path) for given in inputs):
         raise ValueError(f"{path} is an input: choose another output")
+    for place in (folder, path):
+        if place.exists() and not os.access(place, os.W_OK):
+            raise PermissionError(f"{path} could not be written: {place} is read-only")
     return path
 
 
@@ -123,6 +128,7 @@ def replacing(target: Source, inputs: Iterable[Path] = ()) -> Iterator[Path]:
             shutil.copymode(path, temporary)
         temporary.replace(path)
     except OSError as error:
-        raise OSError(f"{path} could not be written: {error.strerror or error}") from error
+        cause = error.strerror or error.__cause__ or error  # rasterio chains GDAL's own message
+        raise OSError(f"{path} could not be written: {cause}") from error
     finally:
         temporary.unlink(missing_ok=True)

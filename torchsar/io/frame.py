@@ -59,6 +59,11 @@ class Frame:
 
         return self.to_local(wgs84.geodetic_to_cartesian(_geodetic(geodetic)))
 
+    def compass(self, local: Values) -> Array:
+        """`[2, 3]` level axes that point east and north at a point, which x and y do not quite."""
+        east, north, _ = self.axes @ Frame.about(self.to_ecef(local)).axes[1]
+        return np.array([[north, -east, 0], [east, north, 0]]) / np.hypot(east, north)
+
     def __repr__(self) -> str:
         return "Frame(latitude {:.6f}, longitude {:.6f}, height {:.1f} m)".format(
             *self.to_geodetic((0, 0, 0)).tolist()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,13 +21,14 @@ if TYPE_CHECKING:
 _TILE = 256
 _CONTROL = 17  # points on a side, between which the map from pixels to the Earth is bilinear
 _STRAIGHT = 0.1  # pixels from their place on the map, within which they are not resampled
+_FLAT = 15e3  # metres of diagonal, at whose ends the Earth has curved 4 m away from a plane
 
 
 def write_geotiff(path: Source, image: Image, *, complex: bool = False) -> None:
     """Write amplitude as float32 or, with `complex`, the pixels themselves. Zero means no data.
 
     An image formed with `north_up=True` is written pixel for pixel. Any other is resampled, which
-    only its amplitude can be.
+    only its amplitude can be. So is the amplitude of one so wide that the Earth curves away.
     """
     import rasterio
     from rasterio import warp
@@ -39,7 +41,8 @@ def write_geotiff(path: Source, image: Image, *, complex: bool = False) -> None:
             proj="tmerc", lat_0=float(latitude), lon_0=float(longitude), datum="WGS84", units="m"
         )
         indices = _lattice(image.shape).reshape(-1, 2)
-        latitudes, longitudes = image.to_latlon(*indices.T)
+        height = None if complex else _curved_ground(image)
+        latitudes, longitudes = image.to_latlon(indices[:, 0], indices[:, 1], height)
         places = np.array(warp.transform("EPSG:4326", crs, longitudes, latitudes)).T
         # East along axis 0 and north along axis 1, each to its own scale.
         lines = [np.polyfit(indices[:, k], places[:, k], 1) for k in range(2) if middle.all()]
@@ -58,7 +61,7 @@ def write_geotiff(path: Source, image: Image, *, complex: bool = False) -> None:
             shape = tuple(np.ceil(np.ptp(places, axis=0) / step + 1).astype(int).tolist())
             control = first + step * _lattice(shape).reshape(-1, 2)
             longitudes, latitudes = warp.transform(crs, "EPSG:4326", *control.T)
-            read = _resampler(image, shape, image.to_pixel(latitudes, longitudes))
+            read = _resampler(image, shape, image.to_pixel(latitudes, longitudes, height))
 
     west, north = first[0] - step[0] / 2, first[1] + (shape[1] - 0.5) * step[1]
     profile: dict[str, Any] = {
@@ -82,13 +85,26 @@ def write_geotiff(path: Source, image: Image, *, complex: bool = False) -> None:
         # GDAL does not raise if the disk fills while it closes a file.
         with rasterio.open(temporary) as raster:
             raster.read(1, window=Window(shape[0] - 1, shape[1] - 1, 1, 1))
+    for suffix in (".ovr", ".aux.xml"):  # or a viewer would show the earlier file's overviews
+        Path(f"{target}{suffix}").unlink(missing_ok=True)
 
 
 def _faces_north(image: Image) -> bool:
     """Whether the grid's axes are east and north, though its terrain may bend the map a little."""
-    return np.allclose(image.grid.axes.numpy(force=True), np.eye(2, 3), atol=0.02) and bool(
-        (image.grid.spacing > 0).all()
-    )
+    axes = (image.grid.axes * image.grid.spacing.sign()[:, None]).numpy(force=True)
+    return np.allclose(axes, image._frame().compass(image.grid.center), rtol=0, atol=1e-6)
+
+
+def _curved_ground(image: Image) -> float | None:
+    """The height of a wide, flat image's ground above the ellipsoid: that of its centre."""
+    grid, radar = image.grid, image._radar()
+    diagonal = np.linalg.norm(grid.shape * grid.spacing.numpy(force=True))
+    if grid.heights is not None or radar is None or diagonal < _FLAT:
+        return None
+    if np.linalg.norm((radar - grid.center.numpy(force=True))[:, :2], axis=1).min() < diagonal:
+        return None  # pixels near the track are nearer than any lower ground
+    middle = np.array([grid.shape], float) // 2
+    return image._frame().to_geodetic(image._drop(middle, image._ground(middle)))[0, 2].item()
 
 
 def _lattice(shape: tuple[int, ...]) -> Array:

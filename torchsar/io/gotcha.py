@@ -38,10 +38,7 @@ def read_gotcha(source: Source | Iterable[Source], *, autofocus: bool = False) -
         source: a folder must hold one pass and one polarization.
         autofocus: apply the range and phase corrections that the files carry.
     """
-    sources = [source] if isinstance(source, str | PathLike) else list(source)
-    files = [
-        _read(path, autofocus) for entry in sources for path in _find(Path(entry).expanduser())
-    ]
+    files = [_read(path, autofocus) for path in gotcha_files(source)]
     if not files:
         raise ValueError("source is empty: give a GOTCHA .mat file or a folder of them")
 
@@ -70,6 +67,12 @@ def read_gotcha(source: Source | Iterable[Source], *, autofocus: bool = False) -
     return Collection(
         samples.contiguous(), Geometry(positions, start, step, count, reference_range=reference)
     )
+
+
+def gotcha_files(source: Source | Iterable[Source]) -> list[Path]:
+    """The files that `read_gotcha` reads."""
+    entries = [source] if isinstance(source, str | PathLike) else source
+    return [path for entry in entries for path in _find(Path(entry).expanduser())]
 
 
 def _find(path: Path) -> list[Path]:

@@ -144,7 +144,13 @@ class Image:
 
         figure = Figure(figsize=(9, 7.5), layout="constrained")
         self.show(ax=figure.subplots())
-        figure.savefig(stream, format="png", dpi=dpi)
+        figure.savefig(stream, format="png", dpi=dpi, bbox_inches="tight")
+
+    def _radar(self) -> Array | None:
+        """`[n, 3]`: where the radar was, if that is known."""
+        return (
+            None if self.formation is None else self.formation.geometry.positions.numpy(force=True)
+        )
 
     def _frame(self) -> Frame:
         if self.frame is None:

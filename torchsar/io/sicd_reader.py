@@ -31,6 +31,9 @@ class SicdImage(Image):
 
     xml: Element = None  # the root of the SICD header
 
+    def _radar(self) -> Array:
+        return self._frame().to_local(files.vector(self.xml, "SCPCOA/ARPPos")[None]).numpy()
+
     def _drop(self, indices: Array, z: Array) -> Array:
         from sarkit import sicd
 

@@ -58,7 +58,7 @@ class _Turn:
         return block.contiguous().flip(axes) if axes else block.contiguous()
 
 
-def check_grid(grid: Grid) -> None:
+def _check_grid(grid: Grid) -> None:
     if grid.heights is not None or grid.free_points is not None:
         raise ValueError("SICD holds only flat grids: write an image on terrain as GeoTIFF")
     if min(grid.shape) < 2:
@@ -79,7 +79,7 @@ def write_sicd(path: Source, image: Image) -> None:
             "collection that is located on the Earth"
         )
     with files.naming(target := files.check_output(path, image.sources)):
-        check_grid(image.grid)
+        _check_grid(image.grid)
         pulses, center = looks.pulses_of(image.formation.geometry), image.grid.center
         away = looks.directions(pulses, center.numpy(force=True))[len(pulses) // 2]
         turn, plane = _Turn.of(image.grid, away)

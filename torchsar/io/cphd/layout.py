@@ -114,10 +114,6 @@ class Layout:
         return np.fromfile(self.path, self.record, channel.vectors, offset=offset)
 
 
-def is_cphd(path: Path) -> bool:
-    return path.is_file() and files.first_bytes(path).startswith((b"CPHD/", b"BegPreamble"))
-
-
 def read_layout(path: Path) -> Layout:
     from sarkit import cphd
 
