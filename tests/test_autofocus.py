@@ -159,3 +159,33 @@ def test_searches_refuse_bad_input(orbit):
         autofocus.search_velocity(former, samples, times, [1, 0, 0])
     with pytest.raises(ValueError, match="rising order"):
         autofocus.search_speed(former, samples, times, 0.0, [3, 2, 1])
+    for loss, message in [("entropy", "be a function"), (lambda _: 1.0, "give a real")]:
+        with pytest.raises(TypeError, match=f"loss must {message}"):
+            autofocus.search_speed(former, samples, times, 0.0, [1, 2], loss=loss)
+    with pytest.raises(ValueError, match="a number for each of 2 images"):
+        autofocus.search_speed(former, samples, times, 0.0, [1, 2], loss=lambda x: x.abs().sum())
+
+
+@pytest.mark.parametrize(("heading", "speed"), [(0.0, 3.0), (math.pi / 2, 0.0)])
+def test_a_speed_that_the_search_cannot_find_is_warned_of(orbit, heading, speed):
+    former, times = orbit
+    echo = simulate.moving_targets(former.geometry, [0, 0, 0], [speed, 0, 0], times)
+    with pytest.warns(torchsar.SamplingWarning, match="speed is unknown for 1 of 1"):
+        autofocus.search_speed(former, echo, times, heading, [-2, -1, 0, 1, 2])
+
+
+def test_a_still_target_may_be_the_first_candidate(orbit):
+    former, times = orbit
+    echo = simulate.point_targets(former.geometry, [0, 0, 0])
+    assert autofocus.search_speed(former, echo, times, 0.0, [0, 1, 2]).speed == 0
+
+
+def test_nothing_is_fitted_to_speckle():
+    former = chip_former(48)
+    speckle, points = (points_in_clutter(former, points=8, decibels=db) for db in (-100, 35))
+    blurred, truth = simulate.add_phase_errors(points, 0.5, generator=seeded(1))
+    samples = torch.stack([speckle, blurred])
+    phase = autofocus.fit_phase(former, samples, steps=20, start=torch.zeros(48))
+    assert not phase[0].any()
+    assert residual(phase[1], truth) < 0.1
+    assert not autofocus.fit_track(former, speckle, steps=10).any()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scenes
 import torch
+from cases import noise
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -61,3 +62,24 @@ def test_a_geometry_is_drawn_in_its_units():
     assert np.nanmean(spectrum.lines[0].get_ydata()) == pytest.approx(0.866 * 64.04, rel=0.01)
     with pytest.raises(ValueError, match="one collection at a time"):
         display.show_geometry(torchsar.Geometry.stack([chip, chip]))
+
+
+@pytest.mark.parametrize(("side", "dpi"), [(1500, 73), (700, 87)])
+def test_no_point_is_lost_at_an_edge(side, dpi):
+    image, figure = torch.full((side, side), 0.01), Figure((3, 2), dpi=dpi, facecolor="black")
+    pixels = np.array([(0, 300), (side - 1, 400), (400, 0), (300, side - 1), (0, 0)])
+    image[*pixels.T] = 1
+    ax = torchsar.show(image, ax=figure.subplots())
+    screen = rendered(figure)[..., 0]
+    for x, y in ax.transData.transform(pixels).astype(int):
+        assert screen[y - 1 : y + 2, x - 1 : x + 2].max() == 255
+
+
+def test_a_blank_margin_leaves_the_stretch_alone():
+    image = noise(60, 60)
+    image[30, 30] = 30
+    alone, padded = (
+        torchsar.show(pixels, ax=Figure().subplots()).images[0].get_clim()
+        for pixels in (image, torch.nn.functional.pad(image, (0, 120)))
+    )
+    assert padded == pytest.approx(alone)

@@ -68,6 +68,8 @@ def test_point_response_refuses_what_it_cannot_measure():
         (torch.ones(2, 9, 9), {}, "pick one from a batch"),
         (torch.ones(9, 9), {"near": (20, 0)}, "outside the image"),
         (torch.eye(9) / torch.eye(9), {}, "NaN"),
+        (torch.full((9, 9), math.nan), {}, "is NaN"),
+        (abs(np.outer(sinc(40, 20.3, 1.25), sinc(40, 19.5, 1.25))), {}, "give the complex image"),
         (torch.ones(9, 9), {"grid": torchsar.Grid((9, 8), 1.0)}, r"grid is \[9, 8\]"),
     ]:
         with pytest.raises(ValueError, match=message):

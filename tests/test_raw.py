@@ -213,3 +213,25 @@ ECHOES = torch.ones(6, 50, dtype=torch.complex64)
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_mixer_may_give_integers():
+    sweep, rate = raw.Chirp(24e9, 2e11, 1e-3), {"sample_rate": 5e5}
+    echoes = simulate.dechirped_echoes(RAIL, NEARBY, 1e3, chirp=sweep, num_samples=500, **rate)
+    counts, floats = (
+        raw.from_dechirped(part, RAIL, sweep, **rate)[0]
+        for part in (echoes.real.round().short(), echoes.real.round())
+    )
+    assert torch.equal(counts, floats)
+
+
+def test_megahertz_and_gigahertz_are_refused():
+    echoes, profiles = pulsed(chirp()), {"range_spacing": 2.5, "near_range": 4800.0}
+    with pytest.raises(ValueError, match="rate in Hz a second"):
+        raw.from_chirp(echoes, TRACK, raw.Chirp(9.6e9, 50e6, 10e-6), **PULSED)
+    with pytest.raises(ValueError, match="bandwidth of 50 Hz resolves nothing"):
+        raw.from_profiles(echoes, TRACK, center_frequency=9.6e9, bandwidth=50, **profiles)
+    with pytest.raises(ValueError, match="center_frequency is 9600"):
+        raw.from_profiles(echoes, TRACK, center_frequency=9600, **profiles)
+    with pytest.raises(ValueError, match="give sample_rate in Hz"):
+        raw.from_dechirped(echoes, TRACK, chirp(), sample_rate=60)

@@ -127,3 +127,12 @@ def test_chips_are_scaled_and_degraded_only_by_their_faults():
     faultless = simulate.ChipDataset(1, 64, snr_db=200, phase_rms=0)
     assert relative_error(faultless[0].degraded, faultless[0].clean) < 1e-6
     assert isinstance(faultless.former.grid, Grid)
+
+
+def test_degrees_seeds_and_bare_counts_are_refused():
+    with pytest.raises(ValueError, match="squint must be in radians"):
+        simulate.straight_track(8, 10.0, squint=20)
+    with pytest.raises(TypeError, match="generator must be a Generator"):
+        simulate.add_noise(noise(4, 4), 10, generator=0)
+    with pytest.raises(TypeError, match="shape must be a sequence"):
+        simulate.smooth_noise(100)

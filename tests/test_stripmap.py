@@ -303,3 +303,20 @@ def test_bad_samples_name_their_cause(kind):
         former(noise(12, 24).real)
     with pytest.raises(torchsar.TooLargeError):
         former(noise(12, 24).expand(10**10, -1, -1))
+
+
+@BOTH
+@pytest.mark.parametrize("swath", [(2.38, 2.42), (2310, 2400), (2380, 2490), (2500, 2600)])
+def test_a_swath_that_the_samples_do_not_hold_is_warned_of(kind, swath):
+    with pytest.warns(torchsar.SamplingWarning, match="hold the 143.9 m about a range of 2400 m"):
+        AIRBORNE.former(kind, swath=swath)
+
+
+def test_clutter_through_a_strip():
+    former = AIRBORNE.former(RangeMigration, swath=(2380, 2420))
+    ground = torch.zeros(former.grid.shape)
+    ground[300, 11] = 1
+    image = former(simulate.clutter(former, ground, generator=torch.Generator().manual_seed(0)))
+    assert image.abs().argmax() == ground.argmax()
+    with pytest.raises(TypeError, match="its own geometry and grid"):
+        simulate.clutter(former, ground, former.geometry)

@@ -88,3 +88,9 @@ def test_findings():
     report = former.check(samples)
     assert not report
     assert "in 1 of 32 pulses, first at [5, 9]" in str(report)
+
+
+def test_too_few_pixels_do_not_fail_a_good_image():
+    former = chip_former(48)
+    report = former.check(simulate.point_targets(former.geometry, [1.2, -2.3, 0]), pixels=1)
+    assert (report.passed, report.pixels) == (True, 16)

@@ -18,6 +18,7 @@ from torchsar.signals import flat, power
 from torchsar.windows import Weights, Window
 
 _COARSE = 1.05  # spacing over resolution, with room for a grid that means to match it
+_LEAST_PIXELS = 16  # fewer say nothing of a whole image
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +75,7 @@ def verify(
 
     The same arguments give the same report. The work is `pixels` times the number of samples.
     """
-    pixels = checks.count(pixels, "pixels")
+    pixels = max(checks.count(pixels, "pixels"), _LEAST_PIXELS)
     checks.ends_with(samples, "samples", geometry.num_pulses, geometry.num_frequencies)
     checks.ends_with(image, "image", *grid.shape)
     if not image.numel():

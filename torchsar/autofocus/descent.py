@@ -11,7 +11,7 @@ from torch import Tensor
 from torchsar import aperture, checks
 from torchsar.autofocus.gradient import phase_gradient, unsuited
 from torchsar.autofocus.job import Job, modes
-from torchsar.autofocus.losses import Loss, entropy_loss
+from torchsar.autofocus.losses import Loss, entropy_loss, evaluate, sharpness_loss
 from torchsar.checks import Values
 from torchsar.geometry import LIGHT_SPEED, Geometry
 from torchsar.grid import Grid
@@ -20,6 +20,7 @@ from torchsar.scene import Pulses, pulse_tensors
 
 # A move that the scene sees less than this, beside one along the line of sight, is held back.
 _FAINT = 0.03
+_SPECKLE = 0.4228  # by which speckle's entropy falls short of an even image's: 1 - Euler's constant
 
 
 @torch.inference_mode(False)
@@ -37,6 +38,7 @@ def fit_phase(
     """The `[..., pulses]` phase error whose removal minimizes `loss`, by L-BFGS.
 
     No item ends with a higher loss than it started with. A step costs an image and a projection.
+    Under the built-in losses, an image that shows only speckle keeps its start.
 
     Args:
         former, samples, geometry, grid: as for `phase_gradient`.
@@ -146,24 +148,19 @@ def _descend(
             line_search_fn="strong_wolfe",
         )  # fmt: skip
 
-        def evaluate() -> Tensor:
+        def closure() -> Tensor:
             if size is None:
                 curve = weights - fixed @ (fixed.mT @ weights)
             else:
                 curve = basis[..., :size] @ weights
             change = origin + math.sqrt(pulses) * curve
-            losses = loss(image(change))
-            if losses.shape != (items,):
-                raise ValueError(
-                    f"loss must give a number for each of {items} images, "
-                    f"not shape {list(losses.shape)}"
-                )
+            losses = evaluate(loss, image(change))
             better = losses.detach() < least
             best[better], least[better] = change.detach()[better], losses.detach()[better].double()
             (weights.grad,) = torch.autograd.grad(losses.sum(), weights)
             return losses.detach().sum()
 
-        optimizer.step(evaluate)
+        optimizer.step(closure)
 
     # The slow terms go first, which keeps clear of local minima.
     sizes: list[int | None] = [*sorted({max(count // 8, 1), max(count // 3, 1), count})]
@@ -172,7 +169,17 @@ def _descend(
     for size in sizes[:-1] if early else []:
         stage(size, early)
     stage(sizes[-1], steps - early * (len(sizes) - 1))
+    if loss in (entropy_loss, sharpness_loss):
+        with torch.no_grad():
+            best[_is_speckle(job, image(best), sizes[-1] or pulses)] = 0
     return best
+
+
+def _is_speckle(job: Job, images: Tensor, freedom: int) -> Tensor:
+    """Which images are no sharper than speckle becomes once so many numbers are fitted to it."""
+    pixels = math.prod(job.grid.shape)
+    cells = min(pixels, math.prod(job.samples.shape[-2:]))
+    return math.log(pixels) - _SPECKLE - entropy_loss(images) < 1.5 * math.sqrt(freedom / cells)
 
 
 def _along(job: Job) -> Tensor:

@@ -28,6 +28,22 @@ def sharpness_loss(image: Values) -> Tensor:
     return -_shares(image).square().sum((-2, -1)).log()
 
 
+def evaluate(loss: Loss, images: Tensor) -> Tensor:
+    """A user's loss of `[..., rows, columns]` images, checked to be a real number for each."""
+    if not callable(loss):
+        raise TypeError(f"loss must be a function, such as autofocus.entropy_loss, not {loss!r}")
+    losses = loss(images)
+    if not isinstance(losses, Tensor) or not losses.is_floating_point():
+        kind = losses.dtype if isinstance(losses, Tensor) else type(losses).__name__
+        raise TypeError(f"loss must give a real floating-point tensor, not {kind}")
+    if losses.shape != images.shape[:-2]:
+        raise ValueError(
+            f"loss must give a number for each of {images.shape[:-2].numel()} images, "
+            f"with shape {list(images.shape[:-2])}, not shape {list(losses.shape)}"
+        )
+    return losses
+
+
 def _shares(image: Values) -> Tensor:
     pixels = as_image(image, "image")
     parts = torch.view_as_real(pixels) if pixels.is_complex() else pixels[..., None]

@@ -14,13 +14,14 @@ from torch import Tensor
 
 from torchsar import checks
 from torchsar.autofocus.job import Job
-from torchsar.autofocus.losses import Loss, sharpness_loss
+from torchsar.autofocus.losses import Loss, evaluate, sharpness_loss
 from torchsar.checks import Values
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.nn import Former
 
 _NEWTON_STEPS = 4
+_FLAT = 1e-3  # losses that differ by less than this share are alike
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def search_velocity(
             f"velocities must have shape [candidates, ..., 3], not {list(tried.shape)}"
         )
     chips = _refocus(job, samples, times, _ahead_of_batch(job, times, tried, 1), follow)
-    losses = loss(chips.image)
+    losses = evaluate(loss, chips.image)
 
     def best(values: Tensor, rank: int) -> Tensor:
         every = values.expand(*losses.shape, *values.shape[-rank:])
@@ -116,12 +117,14 @@ def search_speed(
     """The sharpest chip of a target on level ground or water, whose heading is known.
 
     The best of the candidates is refined between its neighbours, by a second and smaller search.
-    A target that heads straight across the track is sharp at any speed, which then is unknown.
+    It warns if the first or last speed is as sharp: the target is then outside the candidates, or
+    heads straight across the track, and so is sharp at any speed.
 
     Args:
         heading: `[...]`, in radians anticlockwise from x.
         speeds: `[candidates]`, rising, in metres a second. A negative one is a move astern.
     """
+    checks.signal(samples, "samples")
     tried = checks.real(speeds, "speeds", samples.device)
     if tried.ndim != 1 or len(tried) < 2 or not (tried.diff() > 0).all():
         raise ValueError("speeds must be a vector of at least two candidates, in rising order")
@@ -138,7 +141,17 @@ def search_speed(
     assert losses is not None
     low, high = (tried[(losses.argmin(0) + side).clamp(0, len(tried) - 1)] for side in (-1, 1))
     shares = torch.linspace(0, 1, 21).to(tried).view(-1, *[1] * low.ndim)
-    return replace(search(torch.lerp(low, high, shares)), losses=losses)
+    found = search(torch.lerp(low, high, shares))
+    assert found.losses is not None
+    least = found.losses.amin(0)
+    ends = [end for end in (0, -1) if tried[end] != 0]  # a target may well stand still
+    if (unknown := (losses[ends] - least <= _FLAT * least.abs()).any(0)).any():
+        checks.warn(
+            f"the speed is unknown for {int(unknown.sum())} of {unknown.numel()} targets, because "
+            f"none from {tried[0]:g} to {tried[-1]:g} m/s is sharper than those ends. Widen the "
+            "speeds, and check that the heading is in radians and not straight across the track"
+        )
+    return replace(found, losses=losses)
 
 
 def _times(job: Job, times: Values) -> Tensor:

@@ -11,14 +11,16 @@ from torch import Tensor
 from torchsar import checks
 from torchsar.checks import Values
 from torchsar.grid import Grid
+from torchsar.quality import arguments
 from torchsar.scene import Array
-from torchsar.signals import as_image, power
+from torchsar.signals import power
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_PIXELS = 2048  # on a side
 _ELEMENTS = 1 << 17  # of the image at a time, which stay in the cache
+_BLANK = 1e-20  # of the peak's power, at which zeros are drawn
 
 
 def show(
@@ -39,25 +41,20 @@ def show(
         ax: the default is a new figure.
         dynamic_range: dB from the peak to black. By default the stretch suits the clutter.
     """
-    from matplotlib import colormaps
+    from matplotlib import axes, colormaps
 
     from torchsar.display.peaks import PeakImage
 
-    pixels = as_image(image, "image").detach()
-    if pixels.ndim != 2:
-        raise ValueError(
-            f"image must be [rows, columns], not {list(pixels.shape)}: pick one from a batch"
-        )
+    pixels = arguments.single(image)
     if grid is not None:
-        checks.instance(grid, "grid", Grid)
-        if pixels.shape != grid.shape:
-            raise ValueError(f"image is {list(pixels.shape)}, but grid is {list(grid.shape)}")
+        arguments.check_grid(grid, pixels.shape)
     if dynamic_range is not None and not dynamic_range > 0:
         raise ValueError(f"dynamic_range must be a positive number of dB, not {dynamic_range}")
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(7.5, 6), layout="constrained")[1]
+    checks.instance(ax, "ax", axes.Axes)
 
     block = [-(-size // _MOST_PIXELS) for size in pixels.shape]
     decibels = _decibels(pixels, block)
@@ -73,6 +70,7 @@ def show(
     drawn.set_clip_path(ax.patch)
     ax.add_image(drawn)
     ax.set(xlabel=across, ylabel=up, aspect="equal")
+    ax.spines[:].set_position(("outward", 1.5))  # or the frame would hide the outermost dots
     if title is not None:
         ax.set_title(title, parse_math=False)
     ax.figure.colorbar(drawn, ax=ax, label="dB below the peak", shrink=0.8)
@@ -85,7 +83,7 @@ def _decibels(image: Tensor, block: list[int]) -> Array:
     if not 1e-20 < np.fmax.reduce(levels, None) < np.inf:  # the squares may have left float32
         levels = _peak_powers(image, block, torch.promote_types(image.dtype, torch.float64))
     highest = levels[np.isfinite(levels)].max(initial=0) or 1
-    return 10 * np.log10(np.maximum(levels / highest, 1e-20))
+    return 10 * np.log10(np.maximum(levels / highest, _BLANK))
 
 
 def _peak_powers(image: Tensor, block: list[int], dtype: torch.dtype) -> Array:
@@ -103,6 +101,8 @@ def _stretch(decibels: Array) -> tuple[float, float]:
     """White a little under the brightest points, and the clutter a dark grey."""
     some = decibels[::2, ::2] if min(decibels.shape) > 512 else decibels
     finite = some[np.isfinite(some)]
+    if (lit := finite > 10 * np.log10(_BLANK) + 1).sum() > finite.size / 20:
+        finite = finite[lit]  # a margin that no beam reached is not clutter
     median, bright = np.percentile(finite, [50, 99.9]) if finite.size else (0, 0)
     high = min(max(bright, median + 16, -25), 0)
     return float(np.clip(median - 8, high - 50, high - 20)), float(high)

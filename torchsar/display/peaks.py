@@ -25,6 +25,11 @@ class PeakImage(AxesImage):
         size = [math.ceil(pixels) for pixels in values.shape / dots]
         if unsampled or max(size) == 1:
             return super().make_image(renderer, magnification, unsampled)
+        peaks = maximum_filter(np.ma.filled(values, -np.inf), size)
+        # Edges are rounded to whole dots, so the outermost may be centred a whole dot inside.
+        for lines, count in zip((peaks, peaks.T), size, strict=True):
+            for edge in (lines, lines[::-1]):
+                edge[:count] = np.maximum(edge[:count], edge[0])
         spread = copy.copy(self)
-        spread.set_data(maximum_filter(np.ma.filled(values, -np.inf), size))
+        spread.set_data(peaks)
         return AxesImage.make_image(spread, renderer, magnification, unsampled)

@@ -15,6 +15,16 @@ from torchsar.signals import as_image
 Size = int | Sequence[int]
 
 
+def single(image: Values) -> Tensor:
+    """One image with no batch and no gradient."""
+    pixels = as_image(image, "image").detach()
+    if pixels.ndim != 2:
+        raise ValueError(
+            f"image must be [rows, columns], not {list(pixels.shape)}: pick one from a batch"
+        )
+    return pixels
+
+
 def pair(image: Values, reference: Values) -> tuple[Tensor, Tensor]:
     """Two images of one size and dtype, on the first one's device. Their batches broadcast."""
     first, second = as_image(image, "image"), as_image(reference, "reference")
@@ -31,15 +41,19 @@ def sides(size: Size, name: str) -> tuple[int, int]:
     return checks.count(both[0], name), checks.count(both[1], name)
 
 
+def check_grid(grid: Grid, shape: Sequence[int]) -> None:
+    checks.instance(grid, "grid", Grid)
+    if tuple(shape) != grid.shape:
+        raise ValueError(f"image is {list(shape)}, but grid is {list(grid.shape)}")
+
+
 def steps(grid: Grid | None, shape: Sequence[int]) -> Tensor:
     """`[2, 3]` on the CPU: the move from one row to the next, and from one column to the next.
 
     With no grid, or with one of free points, lengths are pixels.
     """
     if grid is not None:
-        checks.instance(grid, "grid", Grid)
-        if tuple(shape) != grid.shape:
-            raise ValueError(f"image is {list(shape)}, but grid is {list(grid.shape)}")
+        check_grid(grid, shape)
         if grid.batch_shape:
             raise ValueError(f"grid must be one grid, not a batch of {list(grid.batch_shape)}")
         if grid.free_points is None:

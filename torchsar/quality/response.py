@@ -15,7 +15,7 @@ from torchsar.grid import Grid
 from torchsar.quality import arguments
 from torchsar.quality.cuts import LOBES, Chip, Cut, box_about, decibels
 from torchsar.scene import Array, Pulses, pulse_tensors
-from torchsar.signals import as_image, power
+from torchsar.signals import power
 
 _SEARCH = 8  # pixels each way from `near`
 _LEAST_RADIUS, _MOST_RADIUS = 48, 512  # pixels of the chip, each way
@@ -83,16 +83,16 @@ def point_response(
         geometry: cut along range and azimuth, where the sidelobes lie, and not along the grid's
             axes. Give it for a squinted collection or a turned grid.
     """
-    pixels = as_image(image, "image").detach()
-    if pixels.ndim != 2:
-        raise ValueError(
-            f"image must be [rows, columns], not {list(pixels.shape)}: pick one from a batch"
-        )
+    pixels = arguments.single(image)
     steps = arguments.steps(grid, pixels.shape).numpy()
     in_metres = grid is not None and grid.free_points is None
     if geometry is not None and not in_metres:
         raise ValueError("geometry needs the image's grid too, and a regular one")
     start = _brightest(pixels, None if near is None else _nearest(grid, near))
+    if not pixels.is_complex() and (pixels >= 0).all():
+        raise ValueError(
+            "image looks like a magnitude, which cannot be interpolated: give the complex image"
+        )
 
     radius = _LEAST_RADIUS
     while True:
@@ -134,7 +134,8 @@ def _brightest(image: Tensor, near: Array | None) -> Array:
     peaks = [band.abs().nan_to_num(0).max(1) for band in image.split(256)]
     heights, columns = (torch.cat(parts) for parts in zip(*peaks, strict=True))
     if not heights.any():
-        raise ValueError("image is blank, so it has no point to measure")
+        state = "NaN" if image.isnan().any() else "blank"
+        raise ValueError(f"image is {state}, so it has no point to measure")
     return corner + np.array([row := int(heights.argmax()), int(columns[row])])
 
 

@@ -20,7 +20,8 @@ from torch import Tensor
 from torchsar import checks, memory
 from torchsar.checks import Values
 from torchsar.geometry import LIGHT_SPEED, Geometry
-from torchsar.raw.chirp import Chirp, number, phasor, range_per_pulse, track_of
+from torchsar.raw.arguments import number, range_per_pulse, track_of
+from torchsar.raw.chirp import Chirp, phasor
 
 _GUARD = 16  # samples of padding for the filter's tails
 
@@ -41,7 +42,7 @@ def from_dechirped(
     Complex echoes hold `c sample_rate / (2 |rate|)` metres of range, and real ones half of that.
 
     Args:
-        echoes: `[..., pulses, count]`, complex, or real from a single mixer.
+        echoes: `[..., pulses, count]`, complex, or real from a single mixer, integers included.
         reference_range: whose echo would coincide with the receiver's sweep. It is zero for FMCW
             and the scene's range for stretch. A number, or `[..., pulses]`.
         delay: of sample 0 after the receiver's sweep begins, in seconds. It may be negative.
@@ -49,8 +50,9 @@ def from_dechirped(
             evenly about the reference, but start no nearer than the antenna. Those of real echoes
             start at the reference.
     """
-    real = isinstance(echoes, Tensor) and echoes.dtype in (torch.float32, torch.float64)
-    if not real:
+    if real := isinstance(echoes, Tensor) and not echoes.is_complex():
+        echoes = echoes.to(torch.promote_types(echoes.dtype, torch.float32))
+    else:
         checks.signal(echoes, "echoes")
     checks.instance(chirp, "chirp", Chirp)
     track = track_of(positions, echoes, "echoes")
@@ -68,6 +70,11 @@ def from_dechirped(
         raise ValueError(
             f"no sample lies within the sweep of {chirp.duration:.4g} s, since the first is at "
             f"{delay:.4g} s: give delay in seconds from the start of the receiver's sweep"
+        )
+    if count > stride and chirp.duration * rate < 1:
+        raise ValueError(
+            f"a sample rate of {rate:.4g} Hz takes one sample in a sweep of "
+            f"{chirp.duration:.4g} s: give sample_rate in Hz"
         )
     skew = max(abs(least), abs(least + depth)) * 2 / LIGHT_SPEED * rate
     rows, padded = math.prod(echoes.shape[:-1]), math.ceil((count + skew + _GUARD) / stride)

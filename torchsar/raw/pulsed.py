@@ -15,7 +15,9 @@ from torch import Tensor
 from torchsar import checks, memory
 from torchsar.checks import Values
 from torchsar.geometry import LIGHT_SPEED, Geometry
-from torchsar.raw.chirp import Chirp, check_sample_rate, number, phasor, range_per_pulse, track_of
+from torchsar.raw.arguments import check_sample_rate, number, range_per_pulse, track_of
+from torchsar.raw.chirp import Chirp, phasor
+from torchsar.signals import power
 
 _WEAKEST = 1e-2  # of the band's mean power: equalizing lifts no frequency by more than 20 dB
 
@@ -85,9 +87,9 @@ def from_replica(
     size = next_fast_len(count + length - 1)
     bins = _band(size, rate, bandwidth)
     spectrum = _spectrum(pulse, size, bins)
-    power = spectrum.real**2 + spectrum.imag**2
-    mean = power.mean(-1, keepdim=True)
-    weights = spectrum.conj() / (torch.maximum(power, _WEAKEST * mean) if equalize else mean)
+    powers = power(spectrum)
+    mean = powers.mean(-1, keepdim=True)
+    weights = spectrum.conj() / (torch.maximum(powers, _WEAKEST * mean) if equalize else mean)
     ends, middle = (positions, receiver_positions), (count - length) // 2
     return _samples(echoes, ends, weights, size, bins, middle, center_frequency, rate, near_range)
 
@@ -126,6 +128,11 @@ def _band(size: int, sample_rate: float, bandwidth: float | None) -> range:
     width = sample_rate if bandwidth is None else number(bandwidth, "bandwidth")
     check_sample_rate(sample_rate, width)
     kept = min(size, 2 * math.floor(size * width / sample_rate / 2) + 1)
+    if kept == 1 and size > 2:
+        raise ValueError(
+            f"a bandwidth of {width:.4g} Hz resolves nothing in {size} samples at "
+            f"{sample_rate:.4g} Hz: give a bandwidth in Hz, and a chirp's rate in Hz a second"
+        )
     return range(-(kept // 2), kept - kept // 2)
 
 
@@ -149,6 +156,11 @@ def _samples(
 ) -> tuple[Tensor, Geometry]:
     """The echoes' weighted spectrum, referred to the range of sample `middle`."""
     carrier, step = number(center_frequency, "center_frequency"), sample_rate / size
+    if carrier < step / 2:
+        raise ValueError(
+            f"center_frequency is {carrier:.4g}, which is nothing beside a sample rate of "
+            f"{sample_rate:.4g} Hz: give it in Hz"
+        )
     near = range_per_pulse(near_range, "near_range", track_of(ends[0], echoes, "echoes"), carrier)
     checks.broadcast(echoes=echoes.shape[:-2], near_range=near.shape[:-1])
     reference = near + middle * LIGHT_SPEED / (2 * sample_rate)

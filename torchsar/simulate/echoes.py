@@ -12,7 +12,9 @@ from torchsar.checks import Values
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
 from torchsar.nn import Former
+from torchsar.simulate.arguments import check_dtype, per_target
 from torchsar.simulate.draw import draw
+from torchsar.stripmap.former import StripFormer
 
 
 def point_targets(
@@ -75,7 +77,7 @@ def speckle(reflectivity: Tensor, *, generator: Generator | None = None) -> Tens
 
 
 def clutter(
-    former: Former,
+    former: Former | StripFormer,
     reflectivity: Tensor,
     geometry: Geometry | None = None,
     grid: Grid | None = None,
@@ -83,7 +85,15 @@ def clutter(
     generator: Generator | None = None,
 ) -> Tensor:
     """The echo of speckled ground with this `[..., rows, columns]` power on the former's grid."""
-    return former.project(speckle(reflectivity, generator=generator), geometry, grid)
+    ground = speckle(reflectivity, generator=generator)
+    if isinstance(former, StripFormer) and geometry is None and grid is None:
+        return former.project(ground)
+    if not isinstance(former, Former):
+        raise TypeError(
+            "former must be a Former, or a stripmap former with its own geometry and grid, "
+            f"not this {type(former).__name__}"
+        )
+    return former.project(ground, geometry, grid)
 
 
 def _vectors(value: Values, name: str, geometry: Geometry) -> Tensor:
@@ -96,16 +106,12 @@ def _echo(
     geometry: Geometry, paths: Tensor, amplitudes: Values, dtype: torch.dtype | None
 ) -> Tensor:
     """`paths` is `[..., pulses or 1, targets, 3]`."""
-    gains, targets = checks.as_tensor(amplitudes, "amplitudes"), paths.shape[-2]
-    if gains.ndim and gains.shape[-1] not in (1, targets):
-        raise ValueError(
-            f"amplitudes must have shape [..., {targets}], one per point, not {list(gains.shape)}"
-        )
+    targets = paths.shape[-2]
+    gains = per_target(amplitudes, targets)
     if dtype is None:
         typed = hasattr(amplitudes, "dtype")
         dtype = torch.promote_types(gains.dtype, torch.complex64) if typed else torch.complex64
-    if dtype not in (torch.complex64, torch.complex128):
-        raise TypeError(f"dtype must be torch.complex64 or torch.complex128, not {dtype}")
+    check_dtype(dtype)
     device = geometry.positions.device if gains.is_cpu else gains.device
     geometry, paths = geometry.to(device), paths.to(device)
     gains = gains.to(device, torch.complex128).expand(*gains.shape[:-1], targets)

@@ -28,7 +28,9 @@ def smooth_noise(
     """
     if not cycles > 0:
         raise ValueError(f"cycles must be positive, not {cycles}")
-    size, count = checks.real(rms, "rms"), shape[-1]
+    if not isinstance(shape, Sequence) or not shape:
+        raise TypeError(f"shape must be a sequence such as (pulses,), not {shape!r}")
+    size, count = checks.real(rms, "rms"), checks.count(shape[-1], "shape[-1]")
     shape = (*checks.broadcast(shape=shape[:-1], rms=size.shape), 2 * count)
     white = draw(torch.randn, shape, torch.float64, size.device, generator)
     # The curve is half of a periodic one, so that its ends need not meet.

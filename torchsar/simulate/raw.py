@@ -15,7 +15,9 @@ from torch import Tensor
 from torchsar import checks, memory
 from torchsar.checks import Values
 from torchsar.geometry import LIGHT_SPEED
-from torchsar.raw.chirp import Chirp, check_sample_rate, number, phasor, range_per_pulse
+from torchsar.raw.arguments import check_sample_rate, number, range_per_pulse
+from torchsar.raw.chirp import Chirp, phasor
+from torchsar.simulate.arguments import check_dtype, per_target
 
 _ELEMENTS = 1 << 18  # in a temporary
 
@@ -115,13 +117,10 @@ def dechirped_echoes(
     carrier = chirp.center_frequency
     reference = range_per_pulse(reference_range, "reference_range", ranges[..., :1], carrier)
     beyond = ranges - reference[..., None]
-    times = _times(num_samples, sample_rate, ranges) + number(
-        delay, "delay", signed=True, zero=True
-    )
-    echoes = _sum(
-        chirp, times, beyond, gains * phasor(beyond * (-2 * carrier / LIGHT_SPEED)), dtype
-    )
-    return echoes * phasor(-chirp.turns(times)).to(dtype)
+    start = number(delay, "delay", signed=True, zero=True)
+    times = start + _times(num_samples, sample_rate, ranges)
+    gains = gains * phasor(beyond * (-2 * carrier / LIGHT_SPEED))
+    return _sum(chirp, times, beyond, gains, dtype) * phasor(-chirp.turns(times)).to(dtype)
 
 
 def _scene(positions: Values, points: Values) -> tuple[Tensor, Tensor]:
@@ -146,12 +145,7 @@ def _paths(
         ends.append(torch.atleast_2d(checks.ends_with(receiver, "receiver_positions", 3)))
         checks.broadcast(positions=track.shape[:-1], receiver_positions=ends[1].shape[:-1])
     legs = [(targets[..., None, :, :] - end[..., None, :]).norm(dim=-1) for end in ends]
-    gains = checks.as_tensor(amplitudes, "amplitudes").to(track.device, torch.complex128)
-    if gains.ndim and gains.shape[-1] not in (1, targets.shape[-2]):
-        raise ValueError(
-            f"amplitudes must have shape [..., {targets.shape[-2]}], one per point, "
-            f"not {list(gains.shape)}"
-        )
+    gains = per_target(amplitudes, targets.shape[-2]).to(track.device, torch.complex128)
     checks.broadcast(scene=legs[0].shape[:-2], amplitudes=gains.shape[:-1])
     gains = torch.atleast_1d(gains)[..., None, :]
     if antenna is not None:
@@ -167,8 +161,7 @@ def _times(count: int, sample_rate: float, like: Tensor) -> Tensor:
 
 def _sum(chirp: Chirp, times: Tensor, beyond: Tensor, gains: Tensor, dtype: torch.dtype) -> Tensor:
     """The sum of pulses that each begin `2 beyond / c` after time zero."""
-    if dtype not in (torch.complex64, torch.complex128):
-        raise TypeError(f"dtype must be torch.complex64 or torch.complex128, not {dtype}")
+    check_dtype(dtype)
     delays, gains = torch.broadcast_tensors(beyond * (2 / LIGHT_SPEED), gains)
     (*shape, targets), count = delays.shape, len(times)
     rows = math.prod(shape)

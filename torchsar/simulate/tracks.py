@@ -36,6 +36,8 @@ def straight_track(
         squint=squint,
         heading=heading,
     )
+    if (values := checks.readable(ahead)) is not None and (values.abs() >= math.pi / 2).any():
+        raise ValueError(f"squint must be in radians, within pi / 2, not {squint!r}")
     return _turned(along * span - side * ahead.tan(), -side, height, turn)
 
 

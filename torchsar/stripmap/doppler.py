@@ -16,7 +16,9 @@ from torch.nn.functional import pad
 
 from torchsar import checks, memory, sampling
 from torchsar.geometry import Geometry
-from torchsar.raw.chirp import number, phasor
+from torchsar.raw.arguments import number
+from torchsar.raw.chirp import phasor
+from torchsar.signals import power
 from torchsar.stripmap.line import Line
 
 _LOOKS = 32
@@ -134,10 +136,10 @@ def _looks(samples: Tensor, line: Line, turns: float) -> tuple[Tensor, Tensor, f
     center = turns * bins
     first = round(center) - bins // 2
     profiles = torch.fft.ifft(torch.fft.fft(samples, bins, 0).roll(-first, 0), size, norm="ortho")
-    power = (profiles.real**2 + profiles.imag**2).view(_LOOKS, each, size).mean(1).cpu()
+    looks = power(profiles).view(_LOOKS, each, size).mean(1).cpu()
     # Broad shapes, and the ends of the swath, belong to the range gate and do not migrate.
     sharpen = torch.arange(size // 2 + 1, device="cpu").sqrt()
-    detail = torch.fft.irfft(torch.fft.rfft(power) * sharpen, 8 * size)
+    detail = torch.fft.irfft(torch.fft.rfft(looks) * sharpen, 8 * size)
     depth = 2 * math.pi / line.wavenumber_step
     reference = line.reference_range[line.num_pulses // 2].item()
     far = max(reference + depth / 2, depth) - depth / 32

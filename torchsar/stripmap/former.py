@@ -12,7 +12,7 @@ from torchsar import backends, checks, memory, tracing
 from torchsar.checks import Values
 from torchsar.geometry import Geometry
 from torchsar.grid import Grid
-from torchsar.raw.chirp import number
+from torchsar.raw.arguments import number
 from torchsar.stripmap.doppler import warn_of_ghosts
 from torchsar.stripmap.line import Line
 from torchsar.stripmap.strip import Strip

@@ -24,7 +24,7 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from torchsar import memory
+from torchsar import checks, memory
 from torchsar.grid import Grid
 from torchsar.raw.chirp import phasor
 from torchsar.stripmap.line import Line
@@ -164,6 +164,14 @@ class Strip:
                 raise ValueError(
                     f"swath is {swath[1] - swath[0]:.6g} m deep, but these samples repeat every "
                     f"{self.period:.6g} m of range"
+                )
+            # The samples' ranges lie about the reference or, as in FMCW radars, start at it.
+            half = self.cells / 2 + 1
+            if near < -half or far > (2 * half if near > -1 else half):
+                checks.warn(
+                    f"swath runs from {swath[0]:.6g} to {swath[1]:.6g} m, but these samples hold "
+                    f"the {self.period:.6g} m about a range of {self.reference:.6g} m, so the "
+                    "image will show aliases. Give slant ranges from the antenna, in metres"
                 )
             first = max(math.ceil(near - 1e-6), nearest)
             count = min(max(math.floor(far + 1e-6) + 1 - first, 1), self.cells)
