@@ -80,8 +80,11 @@ class _Lines:
         phase = self.phase + update
         spectra, powers, sharpness = self._transform(phase)
         worse = (sharpness <= margin * self.sharpness).nonzero()[:, 0]
-        phase[worse], spectra[worse] = self.phase[worse], self.spectra[worse]
-        powers[worse], sharpness[worse] = self.power[worse], self.sharpness[worse]
+        if len(worse) == len(phase):
+            return
+        if len(worse):
+            phase[worse], spectra[worse] = self.phase[worse], self.spectra[worse]
+            powers[worse], sharpness[worse] = self.power[worse], self.sharpness[worse]
         self.phase, self.spectra, self.power, self.sharpness = phase, spectra, powers, sharpness
 
     def centre(self, width: float) -> Tensor:

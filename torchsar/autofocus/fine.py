@@ -27,9 +27,10 @@ class Refiner:
     def __init__(self, along: Tensor, live: Tensor) -> None:
         self.along, self.live, self.held = along, live, latest(live)
         self.count = live.sum(1).clamp(min=1)[:, None]
-        self.gaps = along.gather(1, self.held).diff()
-        between = self.gaps.where(self.gaps > 0, math.nan)
+        gaps = along.gather(1, self.held).diff()
+        between = gaps.where(gaps > 0, math.nan)
         self.usual = between.nanmedian(1, keepdim=True)[0].nan_to_num(1.0)  # between pulses
+        self.gaps = gaps / self.usual
         self.modes = modes(along, live, min(_MOST_MODES, max(2, along.shape[1] // 2)))
         self.line = (along - self.mean(along)) * live
         self.slope = self.line / (self.line.square().sum(1, keepdim=True) + 1e-30)
@@ -86,13 +87,14 @@ class Refiner:
 
     def unwrapped(self, phase: Tensor) -> Tensor:
         """The phase with whole turns added, so that each step is the one its neighbours suggest."""
-        steps, gaps = phase.gather(1, self.held).diff(), self.gaps / self.usual
+        phase = phase.gather(1, self.held)
+        steps, gaps = phase.diff(), self.gaps
         nearby = turn(steps) * ((gaps - 1).abs() < 0.5)
-        mean = torch.complex(*(_local(part, 4) for part in (nearby.real, nearby.imag)))
+        mean = torch.view_as_complex(_local(torch.view_as_real(nearby), 4))
         local = (gaps < 8) & (mean.abs() > 0.3)
         slope = mean.angle().where(local, nearby.sum(1, keepdim=True).angle())
         slips = ((steps - slope * gaps) / math.tau).round().cumsum(1)
-        return phase.gather(1, self.held) - math.tau * torch.nn.functional.pad(slips, (1, 0))
+        return phase - math.tau * torch.nn.functional.pad(slips, (1, 0))
 
     def _curve(self, weights: Tensor) -> Tensor:
         return (self.modes @ weights[..., None])[..., 0]
@@ -126,10 +128,8 @@ def _filtered(parts: Tensor, own: Tensor, trust: Tensor) -> Tensor:
 
 def _local(values: Tensor, reach: int) -> Tensor:
     """The mean over `reach` places each way along dimension 1."""
-    total = values.clone()
-    for shift in range(1, reach + 1):
-        total[:, shift:] += values[:, :-shift]
-        total[:, :-shift] += values[:, shift:]
-    index = torch.arange(values.shape[1], device=values.device)
-    counts = 1 + index.clamp(max=reach) + index.flip(0).clamp(max=reach)
-    return total.div_(counts.view(-1, *[1] * (values.ndim - 2)))
+    columns = values.reshape(*values.shape[:2], 1, -1).movedim(-1, 1)  # channels last, so quick
+    means = torch.nn.functional.avg_pool2d(
+        columns, (2 * reach + 1, 1), 1, (reach, 0), count_include_pad=False
+    )
+    return means.movedim(1, -1).reshape(values.shape)

@@ -100,8 +100,7 @@ def unsuited(job: Job) -> str | None:
             "phase_gradient needs every pulse to light the whole grid, but this beam moves: take "
             "a chip's own pulses with geometry.select(pulses).with_beam(None), or use fit_phase"
         )
-    middle, plane = job.plane()
-    looks = job.looks(middle)[:, :, 0] @ plane.mT
+    looks = job.sight @ job.plane[1].mT
     cosines = torch.cosine_similarity(looks, looks.mean(1, keepdim=True), dim=-1)
     if (cosines < math.cos(math.radians(_WIDEST_DEGREES / 2))).any():
         return (

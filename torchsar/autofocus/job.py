@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -106,6 +107,7 @@ class Job:
         """`[items, count, 3]` positions of each item's own `[items, count]` pixels."""
         return direct.pixel_points(self.grid, self.batch, i, j)
 
+    @cached_property
     def plane(self) -> tuple[Tensor, Tensor]:
         """The grid's `[items, 1, 3]` middle, and `[items, 2, 3]` unit vectors that span it."""
         rows, columns = self.grid.shape
@@ -116,6 +118,11 @@ class Job:
         spans = torch.nn.functional.normalize(marks[:, 3:] - marks[:, 1:3], dim=-1)
         lattice = self.grid.free_points is None
         return marks[:, :1], self.flat(self.grid.axes, 2) if lattice else spans
+
+    @cached_property
+    def sight(self) -> Tensor:
+        """`[items, pulses, 3]`: the `looks` at the grid's middle."""
+        return self.looks(self.plane[0])[:, :, 0]
 
     def looks(self, points: Tensor) -> Tensor:
         """`[items, pulses, count, 3]`: the gradient of the range at `[items, count, 3]` points."""

@@ -177,7 +177,7 @@ def _refocus(job: Job, samples: Tensor, times: Values, velocity: Values, follow:
 
 def _displacement(job: Job, path: Tensor, times: Tensor) -> Tensor:
     """From the grid's middle to the start of a mover that has its mean range and Doppler."""
-    middle, plane = map(job.unflat, job.plane())
+    middle, plane = map(job.unflat, job.plane)
     if not times.diff().any(-1).all():
         raise ValueError("times must differ from pulse to pulse")
     lit = job.geometry.beam_weights(middle)[..., 0]

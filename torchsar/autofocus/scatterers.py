@@ -34,8 +34,7 @@ class Aperture:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.middle, self.plane = job.plane()
-        looks = job.looks(self.middle)[:, :, 0]
+        (self.middle, self.plane), looks = job.plane, job.sight
         mean = torch.nn.functional.normalize(looks.mean(1, keepdim=True), dim=-1)
         sideways = looks - (looks @ mean.mT) * mean
         across = (sideways @ torch.linalg.eigh(sideways.mT @ sideways)[1][..., -1:])[..., 0]
