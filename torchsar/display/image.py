@@ -70,7 +70,7 @@ def show(
     drawn.set_clip_path(ax.patch)
     ax.add_image(drawn)
     ax.set(xlabel=across, ylabel=up, aspect="equal")
-    ax.spines[:].set_position(("outward", 1.5))  # or the frame would hide the outermost dots
+    ax.spines[:].set_zorder(-1)  # or the frame would hide the outermost dots
     if title is not None:
         ax.set_title(title, parse_math=False)
     ax.figure.colorbar(drawn, ax=ax, label="dB below the peak", shrink=0.8)
