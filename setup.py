@@ -25,6 +25,7 @@ FLAGS = [
     "-ffp-contract=fast",
     "-fno-math-errno",
     "-fno-trapping-math",
+    "-fstrict-overflow",  # Python's own flags make integers wrap, which keeps some loops scalar
     "-fno-strict-aliasing",
     "-Wno-psabi",
     # The stable ABI of torch 2.9: one build serves that release and every later one.
