@@ -92,17 +92,15 @@ class Walk:
             yield slice(parent, max(end, parent + 1)), slice(start, stop)
             start = stop
 
-    def pieces(
-        self, signal: Tensor, compress: Compress, pixels: int = 0
-    ) -> Iterator[tuple[slice, slice]]:
-        """The signal's nodes and pulses, in pieces whose profiles make one batch.
+    def pieces(self, signal: Tensor, length: int, pixels: int = 0) -> Iterator[tuple[slice, slice]]:
+        """The signal's nodes and pulses, in pieces that make one batch at `length` bins a pulse.
 
         `pixels` is the number in a tile, if the profiles are to be backprojected.
         """
         layers, nodes, pulses, _ = signal.shape
         # Where there are more pixels than bins, longer runs of pulses save passes over them.
         size = max(self.batch, min(4 * pixels, LARGEST_BATCH * self.batch))
-        rows = run = max(size // compress.length, 1)
+        rows = run = max(size // length, 1)
         if pixels:
             pairs = _CPU_PAIRS if signal.is_cpu else _GPU_PAIRS
             rows = max(min(rows, pairs // (layers * pixels)), 1)
@@ -129,7 +127,8 @@ class Walk:
     def gate(
         self, level: Gate, parents: slice, children: slice, above: Tensor, below: Tensor
     ) -> None:
-        for group, pulses in self.pieces(above, level.compress):
+        bins = max(level.compress.length, _length(children) * level.shape[1] // _length(parents))
+        for group, pulses in self.pieces(above, bins):
             nodes = _shift(group, parents.start)
             family = slice(level.first_child[nodes.start], level.first_child[nodes.stop])
             spectra, strips = (
@@ -164,7 +163,7 @@ class Walk:
         )
 
     def backproject(self, last: Backproject, nodes: slice, signal: Tensor) -> None:
-        for group, pulses in self.pieces(signal, last.compress, math.prod(last.tile)):
+        for group, pulses in self.pieces(signal, last.compress.length, math.prod(last.tile)):
             chosen = _shift(group, nodes.start)
             whole = (_length(group), _length(pulses)) == signal.shape[1:3]
             spectra = signal if whole else signal[:, group, pulses]
@@ -186,7 +185,8 @@ class Walk:
         assert isinstance(last, Backproject)
         antennas, reference = torch.zeros_like(last.antennas), torch.zeros_like(last.reference)
         n = torch.arange(count, device=samples.device) - count // 2
-        for nodes, pulses in self.pieces(samples, last.compress, math.prod(self.image.shape[2:])):
+        pixels = math.prod(self.image.shape[2:])
+        for nodes, pulses in self.pieces(samples, last.compress.length, pixels):
             carrier, step = last.band[nodes, :2, pulses, None].unbind(1)
             wavenumber = (4 * math.pi / LIGHT_SPEED * (carrier + n * step)).to(last.kernel.dtype)
             spectra = samples[:, nodes, pulses] * wavenumber

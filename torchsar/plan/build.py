@@ -70,7 +70,9 @@ class Builder:
             float(figure[0])
             for figure in estimates.blocks(len(tiles), *np.array([tiles.largest], float).T)
         )
-        choice = readout.choose(budget, pulses.count, len(tiles), bins, blocks, area)
+        choice = readout.choose(
+            budget, pulses.count, len(tiles), bins, blocks, area, estimates.across
+        )
         reader = readout.design(choice, pulses.count, budget, self.window.frequencies**2)
         per_pulse = len(tiles) * costs.transform(reader.length) + estimates.last_cost(
             choice, blocks, bins, area

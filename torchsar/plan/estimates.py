@@ -23,6 +23,7 @@ from torchsar.scene import Array, Pulses
 LEAST_PULSES = 32  # that are worth decimating
 
 _BLOCK_ROWS = np.array([8, 12, 16, 24, 32, 48, 64])
+_ACROSS = 0.015  # range cells per row, under which rows mostly share their cubics
 _TREND = 11  # the degree of the polynomial that counts as a smooth track
 
 
@@ -38,6 +39,9 @@ class Estimates:
             np.abs(self._rates(few)).swapaxes(2, 3).reshape(-1, tiling.directions.shape[1])
         )
         self.cells_per_metre = 2 / LIGHT_SPEED * pulses.count * float(np.abs(pulses.step).max())
+
+        drift = self._range_rates[:, 0].mean() * self.cells_per_metre
+        self.across = bool(tiling.pixels.field is None and drift < _ACROSS)
 
         # The tallest block that keeps the kernel on its range series, by the kernel's own rule.
         sizes = tiling.sizes(_BLOCK_ROWS, np.full(len(_BLOCK_ROWS), BLOCK_COLUMNS))
@@ -116,7 +120,7 @@ class Estimates:
     def last_cost(self, choice: Choice, blocks: Number, bins: Number, pixels: Number) -> Array:
         """Per pulse, apart from the transforms."""
         table = blocks * costs.block(bins * choice.padding, choice.taps)
-        return table + pixels * costs.pair(choice.terms, self.series)
+        return table + pixels * costs.pair(choice.terms, self.series, self.across)
 
     @cached_property
     def arc(self) -> Array:

@@ -62,7 +62,7 @@ class TreeSearch(Search):
 
         # The interpolator is chosen for a typical last stage: tiles of about 16 rows.
         typical = 16 * costs.BLOCK_COLUMNS
-        self.choice = readout.choose(read or level, 1024, 1 / 64, 16, 1, typical)
+        self.choice = readout.choose(read or level, 1024, 1 / 64, 16, 1, typical, estimates.across)
         self.last = estimates.last_cost(
             self.choice, *estimates.blocks(self.tiles, self.rows, self.columns)
         )

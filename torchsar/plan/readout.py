@@ -48,7 +48,7 @@ def overhang(terms: int) -> float:
 
 
 def choose(
-    budget: float, count: float, rows: float, bins: float, blocks: float, pairs: float
+    budget: float, count: float, rows: float, bins: float, blocks: float, pairs: float, across: bool
 ) -> Choice:
     """The cheapest interpolator that should meet the budget.
 
@@ -58,6 +58,7 @@ def choose(
         bins: how many unpadded bins a block spans.
         blocks: block-pulse pairs.
         pairs: pixel-pulse pairs.
+        across: whether the grid's rows run across the look.
     """
     # A Chebyshev fit's largest error on a tone, averaged over the band.
     scale = [2 / math.factorial(d) / math.sqrt(2 * d + 1) for d in _TERMS]
@@ -67,7 +68,7 @@ def choose(
     cost = (
         rows * costs.transform(_PADDING * count)
         + blocks * costs.block(_PADDING * bins, taps)
-        + pairs * np.array([costs.pair(terms, True) for terms in _TERMS])
+        + pairs * np.array([costs.pair(terms, True, across) for terms in _TERMS])
     )
     row, column = np.unravel_index(np.where(taps <= 16, cost, np.inf).argmin(), cost.shape)
     return Choice(float(_PADDING[row, 0]), int(taps[row, column]), int(_TERMS[column]))
