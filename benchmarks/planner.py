@@ -12,6 +12,7 @@ import argparse
 import warnings
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -86,12 +87,12 @@ def main() -> None:
             former = planned(scene, rng if trial else None)
             formers.setdefault(outline(former), former)
         samples = torch.from_numpy(scene.noise())
-        times = fastest(
-            *(lambda f=f, x=samples: f(x) for f in formers.values()), seconds=0.3, most=5
-        )
-        ratios.append(times[0] / min(times))
-        names = list(formers)
-        print(f"{ratios[-1]:.2f} of {len(names):2}: {names[0]} | best: {names[np.argmin(times)]}")
+        names, jobs = list(formers), [partial(former, samples) for former in formers.values()]
+        best = int(np.argmin(fastest(*jobs, seconds=0.5, most=5)))
+        # The least of many noisy times is too low, so the winner and the choice are timed afresh.
+        chosen, winner = fastest(jobs[0], jobs[best], seconds=1.5, most=15) if best else (1, 1)
+        ratios.append(max(chosen / winner, 1))
+        print(f"{ratios[-1]:.2f} of {len(names):2}: {names[0]} | best: {names[best]}")
     print(f"median {np.median(ratios):.2f}, worst {max(ratios):.2f}")
 
 

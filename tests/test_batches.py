@@ -9,6 +9,7 @@ import torch
 from cases import FORMERS, SMALL, adjoint_gap, image_error, noise, relative_error, tiny, white
 
 from torchsar import ExactBackprojection, FactorizedBackprojection, Geometry, Grid
+from torchsar.stages import Polar
 
 
 def varied(scene, count):
@@ -102,6 +103,7 @@ def test_items_with_their_own_dropped_pulses_still_factorize():
     ]
     former = FactorizedBackprojection(*stacked(items))
     x, y = white(items[0], 2, 3), noise(2, 3, *base.shape)
-    assert former.plan().cost < ExactBackprojection(*stacked(items)).plan().cost / 8
+    last = former.plan().last  # no pixel may be left to sum most of the pulses
+    assert isinstance(last, Polar) or last.reference.shape[1] < 450 / 8
     assert max(map(image_error, items, x[1], former(x)[1])) < 3e-4
     assert adjoint_gap(x, former(x), y, former.project(y)) < 1e-5

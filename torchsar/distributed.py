@@ -27,6 +27,7 @@ from torchsar.plan import parts
 __all__ = ["Shared", "joined"]
 
 WAYS = ("tiles", "pulses")
+_MESSAGE = 1 << 19  # pixels
 _PATIENCE = timedelta(days=7)  # a rank may wait for another's long job, and a dead one is noticed
 
 
@@ -94,38 +95,31 @@ class Share:
 
         `like` has the image's batch, dtype and device.
         """
-        rank, batch = dist.get_rank(), like.shape[:-2]
-        wire = torch.device("cuda" if dist.get_backend() == "nccl" else "cpu")
-        allocate = backends.choose("auto", wire).allocate
-        blank = like.new_empty(0, device=wire)
-
-        def own(box: tuple[slice, slice]) -> Tensor:
-            if part is None:
-                return allocate((*batch, *(s.stop - s.start for s in box)), blank, zeros=True)
-            return part.to(wire)
-
+        rank, wire = (
+            dist.get_rank(),
+            torch.device("cuda" if dist.get_backend() == "nccl" else "cpu"),
+        )
+        if part is None:
+            box = _band(self.whole, self.axis, rank)
+            shape = self.whole if self.by == "pulses" else tuple(s.stop - s.start for s in box)
+            part = like.new_zeros(*like.shape[:-2], *shape)
         if self.by == "pulses":
-            image = own((slice(0, self.whole[0]), slice(0, self.whole[1])))
-            dist.reduce(torch.view_as_real(image), 0)
-            return image.to(like.device) if rank == 0 else None
-        boxes = [_band(self.whole, self.axis, other) for other in range(dist.get_world_size())]
+            dist.reduce(torch.view_as_real(part := part.to(wire)), 0)
+            return None if rank else part.to(like.device)
+
         if rank:
-            if (band := own(boxes[rank])).numel():
-                dist.send(torch.view_as_real(band), 0)
+            for piece in _pieces(part):
+                dist.send(torch.view_as_real(piece.to(wire)), 0)
             return None
-        image = allocate((*batch, *self.whole), like, zeros=False)
-        bands = [image[..., rows, columns] for rows, columns in boxes]
-        arrivals = [
-            (band, allocate(band.shape, blank, zeros=False), other)
-            for other, band in enumerate(bands)
-            if other and band.numel()
-        ]
-        waits = [dist.irecv(torch.view_as_real(buffer), other) for _, buffer, other in arrivals]
-        bands[0].copy_(own(boxes[0]))
-        for (band, buffer, _), wait in zip(arrivals, waits, strict=True):
-            assert wait is not None
-            wait.wait()
-            band.copy_(buffer)
+        image = backends.choose("auto", like.device).allocate(
+            (*like.shape[:-2], *self.whole), like, zeros=False
+        )
+        image[..., *_band(self.whole, self.axis, 0)] = part
+        for other in range(1, dist.get_world_size()):
+            for piece in _pieces(image[..., *_band(self.whole, self.axis, other)]):
+                arrived = piece.new_empty(piece.shape, device=wire)
+                dist.recv(torch.view_as_real(arrived), other)
+                piece.copy_(arrived)
         return image
 
 
@@ -182,3 +176,10 @@ def _part(total: int, rank: int) -> slice:
 def _band(shape: tuple[int, int], axis: int, rank: int) -> tuple[slice, slice]:
     rows, columns = (_part(n, rank) if k == axis else slice(0, n) for k, n in enumerate(shape))
     return rows, columns
+
+
+def _pieces(band: Tensor) -> Iterator[Tensor]:
+    """Runs of rows, small enough to stay in cache on their way into the image."""
+    if band.numel():
+        for image in band.view(-1, *band.shape[-2:]):
+            yield from image.split(max(_MESSAGE // band.shape[-1], 1))
