@@ -33,7 +33,7 @@ def weight(offset: Any, edge: Any, droop: Any) -> Any:
     """
     s = ((1 - abs(offset)) / edge).clip(-1, 1)
     t = (1 - abs(s)) / 2  # counted from the nearer end, where small weights keep their digits
-    tail = t**5 * (126 + t * (-420 + t * (540 + t * (-315 + 70 * t))))
+    tail = (t * t) ** 2 * t * (126 + t * (-420 + t * (540 + t * (-315 + 70 * t))))
     sine = (torch.sin if isinstance(offset, Tensor) else np.sin)(math.pi / 2 * offset)
     return (tail + (s > 0) * (1 - 2 * tail)) * (1 - droop * sine * sine)
 

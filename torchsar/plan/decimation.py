@@ -200,18 +200,26 @@ def _interpolation(position: Array, kept: Array, taps: int, budget: float) -> tu
     """The least-squares weights for a flat spectrum of unit width, from the nearest kept pulses."""
     nodes = position[kept]
     first = np.clip(np.searchsorted(nodes, position) - taps // 2, 0, len(nodes) - taps)
-    windows = np.lib.stride_tricks.sliding_window_view(nodes, taps)
+    runs, windows = _runs(first), np.lib.stride_tricks.sliding_window_view(nodes, taps)
     ridge = max((budget / 10) ** 2, 1e-14) * np.eye(taps)
-    grams = np.sinc(windows[:, :, None] - windows[:, None]) + ridge
-    targets = np.sinc(windows[first] - position[:, None])
-    if len(windows) == 1:
-        return first, np.linalg.solve(grams[0], targets.T).T
-    return first, np.linalg.solve(grams[first], targets[..., None])[..., 0]
+    grams, start = np.sinc(windows[:, :, None] - windows[:, None]) + ridge, first[runs[:, 0]]
+    targets = np.sinc(windows[start, :, None] - position[runs][:, None])
+    weights = np.empty((len(first), taps))
+    weights[runs] = np.linalg.solve(grams[start], targets).swapaxes(1, 2)
+    return first, weights
 
 
 def _interpolate(values: Array, first: Array, weights: Array) -> Array:
-    if not first.any():
-        return weights @ values[: weights.shape[1]]
-    windows = np.lib.stride_tricks.sliding_window_view(values, weights.shape[1], axis=0)
-    parts = (slice(start, start + 256) for start in range(0, len(first), 256))
-    return np.vstack([(windows[first[part]] @ weights[part, :, None])[..., 0] for part in parts])
+    runs, result = _runs(first), np.empty((len(first), values.shape[1]))
+    result[runs] = weights[runs] @ values[first[runs[:, :1]] + np.arange(weights.shape[1])]
+    return result
+
+
+def _runs(first: Array) -> Array:
+    """The pulses in rows that share their kept ones. A short row repeats its last pulse."""
+    starts = np.searchsorted(first, first)
+    length = -(-len(first) // (first[-1] + 1))
+    leaders = np.flatnonzero((np.arange(len(first)) - starts) % length == 0)
+    return np.minimum(
+        leaders[:, None] + np.arange(length), np.append(leaders[1:], len(first))[:, None] - 1
+    )
