@@ -7,6 +7,7 @@ from functools import cache
 import psutil
 import torch
 
+HEAP_BLOCK = 31 << 20
 _ALWAYS_FITS = 1 << 28
 
 
@@ -42,6 +43,15 @@ def require(size: int, device: torch.device, what: str) -> None:
             f"{what} needs {describe(size)} of memory, but {describe(free)} is free on {device}: "
             "use a smaller grid or batch, or form the image in parts"
         )
+
+
+def keep_heap() -> None:
+    """Stop glibc from handing a small job's working memory back to the system after every call.
+
+    It keeps twice the largest block freed so far, up to `HEAP_BLOCK` (see mallopt(3)). Fresh pages
+    would add half to such a job's time.
+    """
+    bytes(HEAP_BLOCK)  # never touched, and freed at once
 
 
 def slices(start: int, stop: int, most: int) -> list[slice]:

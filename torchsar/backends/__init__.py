@@ -76,6 +76,7 @@ def gpu_batch(device: torch.device) -> int:
 def _cpp() -> Backend | str:
     if not native.load():
         return "was not built: reinstall torchsar from source with g++ on the PATH"
+    memory.keep_heap()
     return Backend.of("cpp", torch.ops.torchsar, cache_batch, polar=True, huge_pages=True)
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from torchsar.memory import HEAP_BLOCK
 from torchsar.scene import Array
 
 Number = Any  # a number, or an array of them
 
 LEVEL = 120e3  # Python's share of one level
-HELD = 4.0  # a sample of working memory, whose pages are fresh with every call
 BLOCK_COLUMNS = 16  # as in csrc/common/jobs.h
 _STRIP = 24  # frequencies that decimation handles at once
 _PAIR = {2: 0.95, 4: 1.2, 8: 1.75}  # per pixel and pulse, by polynomial terms
@@ -27,6 +27,11 @@ FFT_SIZES = np.sort(np.outer([1, 3, 5, 7, 9, 15, 21, 25, 35, 45, 75], 8 << np.ar
 
 def fft_size(least: Number) -> Array:
     return FFT_SIZES[np.searchsorted(FFT_SIZES, least).clip(max=len(FFT_SIZES) - 1)]
+
+
+def held(samples: Number) -> Array:
+    """Working memory. What the heap does not keep takes fresh pages with every call."""
+    return 0.5 * samples + 3.5 * np.maximum(samples - HEAP_BLOCK / 8, 0)
 
 
 def transform(length: Number) -> Array:

@@ -100,7 +100,7 @@ class TreeSearch(Search):
         )
         ends = ends.take((plans.cost > 0) & self.backprojects)
         ends = Plans.join([ends, self._polar(plans)]) if self.flat.any() else ends
-        return ends._replace(cost=ends.cost + costs.HELD * ends.held)
+        return ends._replace(cost=ends.cost + costs.held(ends.held))
 
     def _least(self, plans: Plans) -> Array:
         # Every plan still has its samples to transform and a dozen pulses to backproject.
