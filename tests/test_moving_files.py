@@ -136,7 +136,6 @@ def test_missing_pulses_in_mid_strip_leave_the_rest_as_it_was(tmp_path, gap):
     assert torch.allclose(broken.grid.spacing, whole.grid.spacing, rtol=0.03)
 
 
-@pytest.mark.filterwarnings("ignore::torchsar.SamplingWarning")  # of so narrow a swath
 def test_the_last_pulses_of_a_strip_get_a_grid_on_their_own_stretch(tmp_path):
     path = tmp_path / "strip.cphd"
     center, along = capella(path, dwell=0.06, seconds=3.5, pulses=3000, targets=[9000.0])

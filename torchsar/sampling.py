@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from torchsar.geometry import LIGHT_SPEED
@@ -141,12 +143,20 @@ def unaliased_extent(pulses: Pulses, center: Array, axes: Array) -> Array:
 def _free_fraction(pulses: Pulses, points: Array, lit: bool = False) -> float:
     """The largest scale, up to 1, of the landmarks about their middle one that has no aliases."""
     center = points[:, points.shape[1] // 2, None]
+
+    def fits(scale: float) -> bool:
+        scaled = center + scale * (points - center)
+        return max(aliasing(pulses, scaled)) <= 1 and (not lit or _evenly_lit(pulses, scaled))
+
+    return largest(fits)
+
+
+def largest(fits: Callable[[float], bool]) -> float:
+    """The largest scale from 0 to 1 that fits, by bisection."""
     low, high = 0.0, 1.0
     for _ in range(40):
         scale = (low + high) / 2
-        scaled = center + scale * (points - center)
-        fits = max(aliasing(pulses, scaled)) <= 1 and (not lit or _evenly_lit(pulses, scaled))
-        low, high = (scale, high) if fits else (low, scale)
+        low, high = (scale, high) if fits(scale) else (low, scale)
         if high - low < 2e-3 * low:
             break
     return low

@@ -51,7 +51,8 @@ def form_image(
     """Form the image of a CPHD file, of GOTCHA files, or of a collection.
 
     By default it covers the scene that the file declares, on level ground, with cross-range along
-    axis 0 and range along axis 1. A collection with no place on the Earth keeps its x and y.
+    axis 0 and range along axis 1. A strip runs along axis 0. A collection with no place on the
+    Earth keeps its x and y.
 
     Args:
         center: latitude and longitude in degrees, and perhaps a height above the ellipsoid. For a
@@ -97,7 +98,9 @@ def form_image(
     with files.naming(inputs[0]) if isinstance(history, CphdFile) else nullcontext():
         _refuse_moving(history, algorithm, autofocus)
         if grid is None:
-            choice = grids.choose(collected(history), history.acquisition, wishes)
+            choice = grids.choose(
+                collected(history), history.acquisition, wishes, draped=dem is not None
+            )
         else:
             choice = grids.adopt(collected(history), history.acquisition, grid)
     grid = choice.grid if size is None else coarse.coarsened(choice.grid, size)
@@ -110,8 +113,8 @@ def form_image(
     if served is not None:
         _require_served(history, served, grid)
     history = _needed(history if size is None else coarse.reduced(history, grid), grid)
-    pulses, layout = looks.pulses_of(history.geometry), looks.pixels_of(history.geometry, grid)
-    if choice.outline is None and (message := sampling.alias_warning(pulses, layout)):
+    shown = looks.pixels_of(history.geometry, grid if choice.kept is None else choice.kept.grid())
+    if message := sampling.alias_warning(looks.pulses_of(history.geometry), shown):
         checks.warn(message)
 
     pixels, error = (

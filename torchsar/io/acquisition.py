@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval2d
 
 from torchsar.geometry import Geometry
+from torchsar.io import looks
 from torchsar.io.frame import Frame
 from torchsar.scene import Array, Pulses
 
@@ -88,6 +89,15 @@ class Acquisition:
             first, last = (center - duration / 2).min(), (center + duration / 2).max()
             seen = (self.times >= first) & (self.times <= last)
         return np.flatnonzero(seen) if seen.sum() > 1 else np.arange(len(pulses))
+
+    def ground_axes(self, pulses: Pulses, point: Array) -> Array:
+        """Along and across a strip, however its beam is squinted, or else cross-range and range."""
+        axes = looks.ground_axes(pulses.select(self.seeing(pulses, point[None])), point)
+        first, last = self.reference_points[pulses.order[0, [0, -1]]] * (1, 1, 0)
+        if pulses.beam is None or not (travel := (last - first) @ axes[0]):
+            return axes
+        along = looks.unit((last - first) / travel)
+        return np.stack([along, np.cross(looks.UP, along)])
 
     def identity(self, pulses: Pulses) -> dict[str, Any]:
         """The fields with which both CPHD and SICD open."""

@@ -51,13 +51,16 @@ def ground_axes(pulses: Pulses, point: Array) -> Array:
     return np.stack([np.cross(away, UP), away])
 
 
-def slant_axes(pulses: Pulses, point: Array) -> Array:
-    """Cross-range and range in the plane that the look direction sweeps, seen from above."""
+def slant_axes(pulses: Pulses, point: Array, along: Array | None = None) -> Array:
+    """Cross-range and range in the plane that the look direction sweeps, seen from above.
+
+    They turn within that plane to put the first one `along` a strip.
+    """
     normal = np.cross(*directions(_pair(pulses), point))
     if not normal.any():
         raise ValueError("these pulses sweep no slant plane: use the ground plane")
     normal = unit(normal) * np.copysign(1, normal[2])
-    away = directions(pulses, point)[len(pulses) // 2]
+    away = directions(pulses, point)[len(pulses) // 2] if along is None else np.cross(normal, along)
     away = unit(away - (away @ normal) * normal)
     return np.stack([np.cross(away, normal), away])
 

@@ -59,7 +59,7 @@ def write_cphd(path: Source, collection: Collection) -> None:
     tree = etree.ElementTree(etree.Element(f"{{{_NAMESPACE}}}CPHD", nsmap={None: _NAMESPACE}))
     root = cphd.ElementWrapper(tree.getroot())
     root.from_dict(_header(parameters, pulses, replace(acquisition, labels=labels)))
-    root.from_dict(_scene(pulses, acquisition, lead))
+    root.from_dict(_scene(replace(pulses, reference=reference[None]), acquisition, lead))
     records = np.zeros(len(pulses), cphd.get_pvp_dtype(tree))
     for name, values in parameters.items():
         records[name] = values
@@ -181,9 +181,10 @@ def _scene(pulses: Pulses, acquisition: Acquisition, lead: float) -> dict[str, A
     """The image area, with pixels to suit it, and the time that the beam spends on each point."""
     frame, origin = acquisition.frame, np.zeros(3)
     middle = acquisition.reference_points[len(pulses) // 2]
-    axes = looks.ground_axes(pulses, middle)
+    axes = acquisition.ground_axes(pulses, middle)
     if acquisition.footprint is None:
-        half = sampling.unaliased_extent(pulses, middle, axes) / (2 * _OVERSAMPLING)
+        margins = np.array([_OVERSAMPLING if pulses.beam is None else 1, _OVERSAMPLING])
+        half = sampling.unaliased_extent(pulses, middle, axes) / (2 * margins)
         low, high = axes @ middle - half, axes @ middle + half
     else:
         low, high = (extreme(acquisition.footprint @ axes.T, 0) for extreme in (np.min, np.max))

@@ -1,0 +1,98 @@
+"""The default grid shows the whole scene and no alias: on strips, off centre and on terrain."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from sarkit import verification
+from test_imaging import write_dem
+from test_writers import complaints
+
+import torchsar
+from torchsar import io, simulate
+from torchsar.imaging import form_image
+
+PLACE = (-14.28, -170.56, 40.0)
+
+
+def shown(image, targets):
+    """The peak at each target, and the brightest pixel that is far from all of them."""
+    magnitude, frame = image.pixels.abs().clone(), image.frame
+    peaks = []
+    for target in targets:
+        i, j = (round(float(index)) for index in image.to_pixel(*frame.to_geodetic(target)))
+        assert 0 <= i < image.shape[0]
+        assert 0 <= j < image.shape[1]
+        peaks.append(magnitude[i - 1 : i + 2, j - 1 : j + 2].max().item())
+        magnitude[max(i - 6, 0) : i + 7, max(j - 6, 0) : j + 7] = 0
+    return np.array(peaks), magnitude.max().item()
+
+
+def strip(squint, heading, targets):
+    """3 km of track, whose range window is under 100 m."""
+    track = simulate.straight_track(3000, 3000.0, squint=squint, heading=heading)
+    along, middle = (track[-1] - track[0]) / 3000, track.mean(0)
+    beam = torchsar.Beam(0.01, (-middle @ along / middle.norm()).asin().item())
+    geometry = torchsar.Geometry(track, 9.5e9, 1.6e6, 48, reference_range=middle.norm(), beam=beam)
+    points = torch.tensor(targets)[:, None] * along
+    return io.Collection(simulate.point_targets(geometry, points), geometry).located(*PLACE), points
+
+
+@pytest.mark.parametrize("squint", [0.0, 0.1, -0.35])
+@pytest.mark.parametrize("options", [{}, {"north_up": True}, {"plane": "slant"}], ids=str)
+def test_a_squinted_strip_keeps_its_whole_length(squint, options, tmp_path):
+    collection, targets = strip(squint, 0.05, [-1300.0, -500.0, 0.0, 800.0, 1300.0])
+    io.write_cphd(path := tmp_path / "strip.cphd", collection)
+    for source in (collection, path):
+        peaks, rest = shown(image := form_image(source, **options), targets)
+        assert peaks.min() > 0.7 * peaks.max() > 15 * rest
+    image.save(tmp_path / "strip.nitf")
+    assert not complaints(verification.SicdConsistency, tmp_path / "strip.nitf")
+    assert not complaints(verification.CphdConsistency, path, thorough=True)
+
+
+def test_a_strip_is_cut_to_its_range_window_and_not_in_length():
+    collection, targets = strip(0.2, 1.0, [-1200.0, 1200.0])
+    axes = collection.acquisition.ground_axes(io.looks.pulses_of(collection.geometry), np.zeros(3))
+    corners = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) * (1300, 400) @ axes
+    wide = replace(collection, acquisition=replace(collection.acquisition, footprint=corners))
+    peaks, rest = shown(image := form_image(wide), targets)
+    assert peaks.min() > 20 * rest
+    length, width = image.shape * image.grid.spacing.numpy()
+    assert length == pytest.approx(2600, abs=2)
+    assert 70 < width < 130
+
+
+def spotlight(folder, targets, heading=0.0):
+    geometry = torchsar.Geometry(
+        simulate.orbital_track(256, 20e3, heading=heading), 9.5e9, 1.2e6, 256
+    )
+    samples = simulate.point_targets(geometry, targets)
+    io.write_cphd(folder / "a.cphd", io.Collection(samples, geometry).located(*PLACE))
+    return folder / "a.cphd"
+
+
+@pytest.mark.parametrize("north_up", [False, True])
+@pytest.mark.parametrize("target", [(0.0, 65.0, 0.0), (50.0, 0.0, 0.0), (-35.0, -45.0, 0.0)])
+def test_another_centre_brings_no_ghost_of_the_far_side(target, north_up, tmp_path):
+    path = spotlight(tmp_path, [target, np.negative(target)], heading=0.1)
+    center = io.Frame.at(*PLACE).to_geodetic(target)[:2]
+    peaks, rest = shown(image := form_image(path, center=center, north_up=north_up), [target])
+    assert peaks[0] > 20 * rest
+    assert image.to_pixel(*center) == pytest.approx(np.array(image.shape) // 2, abs=0.01)
+
+
+@pytest.mark.parametrize("north_up", [False, True])
+def test_terrain_beyond_the_range_window_is_blank_and_not_a_ghost(north_up, tmp_path):
+    near = (0.0, -47.0, 28.2)  # the ground falls away from the radar, which is to the south
+    path = spotlight(tmp_path, [near])
+    slope = PLACE[2] + 0.6 * 5 * (np.indices((61, 61))[0] - 30)
+    dem = write_dem(tmp_path / "dem.tif", PLACE, slope)
+    with pytest.warns(torchsar.SamplingWarning, match="the terrain carries .*% of the scene"):
+        image = form_image(path, dem=dem, north_up=north_up)
+    peaks, rest = shown(image, [near])
+    assert peaks[0] > 20 * rest
+    with pytest.warns(torchsar.SamplingWarning, match="will show aliases"):
+        peaks, rest = shown(form_image(path, dem=dem, extent=(100, 140)), [near])
+    assert rest > 0.5 * peaks[0]
