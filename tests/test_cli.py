@@ -148,6 +148,16 @@ def test_a_vendors_file_becomes_each_format(vendor_file, capsys):
         assert fact in told
 
 
+def test_odd_names_work_or_get_one_line(vendor_file, capsys):
+    Path("scène 1.CPHD").rename("~a scene.cphd")
+    assert main(["form", "~a scene.cphd", "-o", "~an image.npy"]) == 0
+    assert main(["batch", "~a scene.cphd", "--into", ".", "--suffix", "_look.npy"]) == 0
+    assert np.array_equal(np.load("~an image.npy"), np.load("~a scene_look.npy"))
+    Path("loop.npy").symlink_to("loop.npy")
+    assert main(["form", "~a scene.cphd", "-o", "loop.npy"]) == 1
+    assert "loop.npy: the output must be a file" in capsys.readouterr().err
+
+
 def test_the_options_reach_the_reader_and_the_grid(vendor_file, capsys):
     center = ["--center", *map(str, vendor_file[:2]), "--height", str(vendor_file[2])]
     reading = [

@@ -236,6 +236,20 @@ def test_cphd_passes_its_checker_and_gives_back_the_image(name, tmp_path):
     assert back.acquisition.mode == collection.acquisition.mode
 
 
+def test_a_file_moved_to_another_place_does_not_overwrite_itself(tmp_path):
+    io.write_cphd(path := tmp_path / "a.cphd", SIMULATED["left"]()[0])
+    with pytest.raises(ValueError, match="is an input"):
+        io.write_cphd(path, io.read_cphd(path)[:10].located(1.0, 2.0))
+
+
+@pytest.mark.parametrize("name", ["a.nitf", "a.tif"])
+def test_a_batch_of_images_is_refused_by_name(name, tmp_path):
+    collection = SIMULATED["left"]()[0]
+    image = form_image(replace(collection, samples=collection.samples.expand(2, -1, -1)))
+    with pytest.raises(ValueError, match=rf"{name}: this format holds one image"):
+        image.save(tmp_path / name)
+
+
 def test_what_cphd_cannot_hold_is_refused(tmp_path):
     collection = SIMULATED["left"]()[0]
     for bad, message in (

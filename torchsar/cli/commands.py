@@ -83,9 +83,10 @@ def batch(options: argparse.Namespace) -> None:
     """Each rank takes every n-th file. An output appears only when it is whole, so it marks a file
     as done."""
     jobs: dict[Path, Path] = {}
+    suffix = options.suffix if "." in options.suffix else f".{options.suffix}"
     for path in options.input:
-        output = options.into / f"{Path(os.path.abspath(path)).stem}.{options.suffix.lstrip('.')}"
-        if (other := jobs.setdefault(output, path)).resolve() != path.resolve():
+        output = options.into / f"{Path(os.path.abspath(path)).stem}{suffix}"
+        if os.path.realpath(other := jobs.setdefault(output, path)) != os.path.realpath(path):
             raise ValueError(f"{other} and {path} would both be written to {output}")
         format_of(output)
     options.into.mkdir(parents=True, exist_ok=True)

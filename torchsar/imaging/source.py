@@ -31,7 +31,7 @@ def open_history(
     if isinstance(source, Tensor | np.ndarray):
         raise TypeError("source must be a path or a collection: give Collection(samples, geometry)")
     entries = [source] if isinstance(source, str | os.PathLike) else source
-    paths = [Path(entry).expanduser() for entry in entries]
+    paths = [files.expanded(entry) for entry in entries]
     gotcha = is_gotcha(paths)
     known = inspect.signature(read_gotcha if gotcha else open_cphd).parameters
     if unknown := reading.keys() - known:
@@ -46,7 +46,7 @@ def open_history(
 def is_gotcha(paths: list[Path]) -> bool:
     """Whether inputs are folders and MATLAB files, by their names or their first bytes."""
     return all(
-        path.expanduser().is_dir()
+        files.expanded(path).is_dir()
         or path.suffix.lower() == ".mat"
         or files.first_bytes(files.existing(path)).startswith(b"MATLAB")
         for path in paths

@@ -134,9 +134,9 @@ class Collection:
             raise ValueError(f"times must have shape [{len(self)}], not {list(seconds.shape)}")
         frame, points = Frame.at(latitude, longitude, height), _beam_middles(pulses)
         mode = infer_mode(points, "STRIPMAP")
-        return replace(
-            self, acquisition=Acquisition(frame, seconds, points, labels or Labels(), mode)
-        )
+        path = None if self.acquisition is None else self.acquisition.path  # never overwritten
+        acquisition = Acquisition(frame, seconds, points, labels or Labels(), mode, path=path)
+        return replace(self, acquisition=acquisition)
 
     def __repr__(self) -> str:
         lines = [f"Collection({self.geometry}, {self.samples.dtype})"]

@@ -41,8 +41,13 @@ def naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from error
 
 
+def expanded(source: Source) -> Path:
+    """The path with `~` expanded. Unlike `Path.expanduser`, this allows a name like `~scene`."""
+    return Path(os.path.expanduser(source))
+
+
 def existing(source: Source) -> Path:
-    path = Path(source).expanduser()
+    path = expanded(source)
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
     if not path.is_file():
@@ -104,9 +109,10 @@ def vector(parent: Element, path: str, names: Iterable[str] = "XYZ") -> Array:
 
 def check_output(target: Source, inputs: Iterable[Path] = ()) -> Path:
     """The output's path, if writing there can succeed and loses nothing that is meant to stay."""
-    path = Path(target).expanduser()
-    folder = path.resolve().parent
-    if (path.exists() and not path.is_file()) or not folder.is_dir():
+    path = expanded(target)
+    final = Path(os.path.realpath(path))  # still a link, if links go round in a loop
+    folder = final.parent
+    if (os.path.lexists(final) and not final.is_file()) or not folder.is_dir():
         raise ValueError(f"{path}: the output must be a file in a folder that exists")
     if path.exists() and any(given.exists() and given.samefile(path) for given in inputs):
         raise ValueError(f"{path} is an input: choose another output")
@@ -127,6 +133,8 @@ def replacing(target: Source, inputs: Iterable[Path] = ()) -> Iterator[Path]:
         if path.exists():
             shutil.copymode(path, temporary)
         temporary.replace(path)
+    except UnicodeEncodeError as error:  # GDAL takes only UTF-8
+        raise ValueError(f"{path} could not be written: {error}") from error
     except OSError as error:
         cause = error.strerror or error.__cause__ or error  # rasterio chains GDAL's own message
         raise OSError(f"{path} could not be written: {cause}") from error

@@ -35,6 +35,7 @@ def write_geotiff(path: Source, image: Image, *, complex: bool = False) -> None:
     from rasterio.windows import Window
 
     with files.naming(target := files.check_output(path, image.sources)):
+        image._require_single()
         middle = np.array(image.shape) // 2
         latitude, longitude = image.to_latlon(*middle)
         crs = rasterio.CRS.from_dict(

@@ -13,7 +13,7 @@ import torch
 
 from torchsar.geometry import Geometry
 from torchsar.io.collection import Collection
-from torchsar.io.files import Source
+from torchsar.io.files import Source, expanded
 from torchsar.scene import Array
 
 _LABELS = {
@@ -72,7 +72,7 @@ def read_gotcha(source: Source | Iterable[Source], *, autofocus: bool = False) -
 def gotcha_files(source: Source | Iterable[Source]) -> list[Path]:
     """The files that `read_gotcha` reads."""
     entries = [source] if isinstance(source, str | PathLike) else source
-    return [path for entry in entries for path in _find(Path(entry).expanduser())]
+    return [path for entry in entries for path in _find(expanded(entry))]
 
 
 def _find(path: Path) -> list[Path]:
@@ -103,7 +103,8 @@ def _read(path: Path, autofocus: bool) -> _File:
                 f"{path} is not a whole MATLAB file of version 7 or older: {error}"
             ) from error
     try:
-        data = contents["data"]
+        if not isinstance(data := contents["data"], dict):
+            raise ValueError("its data is not a structure")
         frequencies = np.ravel(data["freq"]).astype(float)
         positions = np.stack([np.ravel(data[axis]) for axis in "xyz"], -1).astype(float)
         samples, shape = np.asarray(data["fp"], np.complex64), (len(frequencies), len(positions))

@@ -146,6 +146,10 @@ class Image:
         self.show(ax=figure.subplots())
         figure.savefig(stream, format="png", dpi=dpi, bbox_inches="tight")
 
+    def _require_single(self) -> None:
+        if batch := list(self.pixels.shape[:-2]):
+            raise ValueError(f"this format holds one image, not a batch of {batch}: write .npy")
+
     def _radar(self) -> Array | None:
         """`[n, 3]`: where the radar was, if that is known."""
         return (

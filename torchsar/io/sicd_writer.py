@@ -79,6 +79,7 @@ def write_sicd(path: Source, image: Image) -> None:
             "collection that is located on the Earth"
         )
     with files.naming(target := files.check_output(path, image.sources)):
+        image._require_single()
         _check_grid(image.grid)
         pulses, center = looks.pulses_of(image.formation.geometry), image.grid.center
         away = looks.directions(pulses, center.numpy(force=True))[len(pulses) // 2]
