@@ -8,6 +8,15 @@ from cases import noise, relative_error
 from torchsar import bump
 
 
+@pytest.mark.parametrize("epsilon", [2.0**-23, 2.0**-52])
+def test_its_inverse_holds_at_every_budget(epsilon):
+    for budget in np.geomspace(3e-8, 0.1, 60):
+        if chosen := bump.choose(budget, epsilon):
+            frequency = np.linspace(0, chosen.occupancy / 2, 200)
+            inverse = np.polynomial.polynomial.polyval(4 * frequency**2, chosen.inverse(budget))
+            assert np.abs(inverse * chosen.response(frequency) - 1).max() < budget / 6
+
+
 @pytest.mark.parametrize("budget", [1e-2, 1e-3, 1e-4, 1e-5, 1e-7])
 def test_it_meets_its_budget_in_either_layout(budget):
     chosen, cells = bump.choose(budget, 2.0**-52), 200

@@ -18,6 +18,7 @@ TAPS = (4, 6, 8, 12)  # as in csrc/cpu/simd.h
 _OCCUPANCIES = np.round(np.arange(0.86, 0.19, -0.02), 2)
 _LEAST_USEFUL = 0.62  # below this occupancy, more taps cost less than more padding
 _MOST_ROUNDING = 6.5e-6  # so that `project` stays the adjoint to 1e-5
+_INVERSE_SHARE, _MOST_DEGREE = 1 / 8, 19  # of the budget, and of the polynomial that may spend it
 _NODES, _NODE_WEIGHTS = legendre.leggauss(48)
 _FRACTIONS = np.linspace(0, 0.5, 13)  # the other half mirrors these
 
@@ -50,15 +51,20 @@ class Bump:
         edge = self.occupancy / 2
         return 1 / self.response(((np.arange(count) - count // 2) / period).clip(-edge, edge))
 
-    def inverse(self, error: float) -> NDArray:
-        """One over its response, as a polynomial in the square of twice the frequency."""
-        square = (1 + chebyshev.chebpts1(40)) / 2 * self.occupancy**2
-        response = self.response(np.sqrt(square) / 2)
-        for degree in range(2, 20):
-            fit = polynomial.Polynomial.fit(square, 1 / response, degree, w=response)
-            if np.abs(fit(square) * response - 1).max() <= error:
-                break
-        return fit.convert().coef
+    def inverse(self, budget: float) -> NDArray:
+        """One over its response, as a polynomial in the square of twice the frequency, for a
+        budget no tighter than the one that it was chosen for."""
+        fits = (_inverse(self, degree) for degree in range(2, _MOST_DEGREE + 1))
+        return next(fit for fit, miss in fits if miss <= _INVERSE_SHARE * budget).convert().coef
+
+
+@cache
+def _inverse(bump: Bump, degree: int) -> tuple[polynomial.Polynomial, float]:
+    """A fit for `Bump.inverse`, and its largest relative error."""
+    square = (1 + chebyshev.chebpts1(40)) / 2 * bump.occupancy**2
+    response = bump.response(np.sqrt(square) / 2)
+    fit = polynomial.Polynomial.fit(square, 1 / response, degree, w=response)
+    return fit, float(np.abs(fit(square) * response - 1).max())
 
 
 @cache
@@ -102,6 +108,7 @@ def choose(budget: float, epsilon: float) -> Bump | None:
         for occupancy in useful[floor <= budget].tolist():
             bump = design(taps, occupancy, epsilon)
             rounding = epsilon * bump.magnification**2
-            if rounding <= _MOST_ROUNDING and np.hypot(bump.error, rounding) <= budget:
+            meets = rounding <= _MOST_ROUNDING and np.hypot(bump.error, rounding) <= budget
+            if meets and _inverse(bump, _MOST_DEGREE)[1] <= _INVERSE_SHARE * budget:
                 return bump
     return None

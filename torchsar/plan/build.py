@@ -128,7 +128,7 @@ class Builder:
             probes=self._table(self.pulses.antennas[:, :, model.probes].swapaxes(2, 3)),
             mix=self._table(rasters.mix),
             kernel=self._table(np.array(kernel.coefficients), self.real),
-            gain=self._table(kernel.inverse(each / 8), self.real),
+            gain=self._table(kernel.inverse(each), self.real),
         )
         return self._plan(last, error)
 
