@@ -71,6 +71,15 @@ def test_tolerance_is_met_and_looser_is_cheaper(name, kind):
         assert costs[1] < costs[3]
 
 
+def test_the_inner_pixels_of_thin_tiles_meet_a_tight_tolerance():
+    track = torchsar.simulate.orbital_track(256, 7e3, heading=4.48664).numpy()
+    scene = scenes.Scene(track, 9.55e9, 0.96e6, 100, (256, 128), (0.3, 0.3))
+    former = FactorizedBackprojection(scene.grid(), scene.geometry(), tolerance=1e-5)
+    x = white(scene)
+    assert min(former.plan().last.tile) < 8
+    assert image_error(scene, x, former(x)) < RESERVE * 1e-5
+
+
 @pytest.mark.parametrize("seed", range(80))
 def test_random_geometry(seed):
     scene, rng = random_scene(seed), np.random.default_rng(seed + 10**6)

@@ -129,7 +129,7 @@ def _hull(pixels: Pixels, pulses: Pulses) -> tuple[Hulls, float]:
     cell = LIGHT_SPEED / (2 * pulses.count * np.abs(pulses.step).max())
     sights = looks.directions(pulses, center)
     edges = np.vstack([edges, _MARGIN * cell * sights[len(pulses) // 2]])
-    hulls = Hulls(np.zeros(1, int), center[None], edges[None], narrow=np.zeros(2, bool))
+    hulls = Hulls(np.zeros(1, int), center[None], edges[None], outer=np.zeros(2))
     return hulls, 2 * np.abs(sights @ edges.T).sum(1).max() / cell
 
 

@@ -152,6 +152,7 @@ def _probe_histories(
 
     They come from the fastest tiles and from others. In each, one probe sits at the fastest corner
     and the highest frequency, one at any corner, and the rest anywhere in the tile and the band.
+    A narrow tile has as large a share of them on its border as of its pixels.
     """
     rng = np.random.default_rng(0)
     # Each item of a batch has its own track, so each is probed.
@@ -164,7 +165,8 @@ def _probe_histories(
     item = hulls.item[tiles]
     places = rng.uniform(-1, 1, (len(tiles), _PROBES, hulls.edges.shape[1]))
     places[:, 0], places[:, 1] = corners[tiles], np.sign(places[:, 1])
-    places[..., :2] = np.where(hulls.narrow, np.sign(places[..., :2]), places[..., :2])
+    outer = (np.arange(_PROBES)[:, None] + 0.5) / _PROBES < hulls.outer
+    places[..., :2] = np.where(outer, np.sign(places[..., :2]), places[..., :2])
     points = hulls.center[tiles, None] + places @ hulls.edges[tiles]
     ranges = pulses.ranges(points, item) - pulses.ranges(hulls.center[tiles], item)[:, None]
 

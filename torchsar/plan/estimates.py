@@ -94,7 +94,7 @@ class Estimates:
         center = (corner + share[:, None] * (middle - corner)).reshape(-1, 3)
         edges = (sizes.T[..., None] / 2 * tiling.directions[item, None]).reshape(4 * count, -1, 3)
         few = self.pulses.select(self.pulses.order[0, self._marks(9)])
-        return few, Hulls(item.repeat(count), center, edges, np.zeros(2, bool))
+        return few, Hulls(item.repeat(count), center, edges, np.zeros(2))
 
     def polar(self, sizes: Array) -> tuple[Array, Array, Array]:
         """Polar format's model error, its cycles across the look, and how much the aperture's

@@ -79,7 +79,7 @@ def fit(pulses: Pulses, hulls: Hulls, plane: Array, arc: Array, power: Array) ->
 
     # The error is a quadratic over the tile, whose rms is under half its peak. That does not hold
     # where most pixels lie on the tile's border.
-    error = worst * (1 if hulls.narrow.any() else 0.5)
+    error = worst * (1 if hulls.outer.max() > 0.25 else 0.5)
     error[~(looks[:, 1].min(1) > _LEAST_COSINE * looks[:, 1].max(1))] = np.inf
     low, high = apparent.min(1), apparent.max(1)
     reference += ((low + high)[:, None] / 2 @ looks)[:, 0]

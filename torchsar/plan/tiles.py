@@ -44,7 +44,7 @@ class Hulls:
     item: Array  # [tiles]
     center: Array  # [tiles, 3]
     edges: Array  # [tiles, edges, 3]
-    narrow: Array  # [2]: whether many of a tile's rows, and of its columns, are outer ones
+    outer: Array  # [2]: the share of a tile's rows, and of its columns, that are outer ones
 
 
 class Tiling:
@@ -105,7 +105,7 @@ class Tiling:
         center = self.pixels.lattice[item, 0] + np.einsum(
             "tk,tkx->tx", (low + high) / 2, directions
         )
-        return Hulls(item, center, (high - low)[..., None] / 2 * directions, largest < 8)
+        return Hulls(item, center, (high - low)[..., None] / 2 * directions, 2 / largest)
 
     def sizes(self, rows: Array, columns: Array) -> Array:
         """`[edges, n]`: about how far the worst tile of each size extends along `directions`."""

@@ -75,7 +75,8 @@ class Builder:
             asked = self.request.tolerance
             raise ValueError(
                 f"tolerance {asked:g} is out of reach of matrix products in {self.real}: loosen it "
-                f"to {1.2 * asked * totals[6] / allowed:.2g}, or use another back end"
+                f"to {1.2 * asked * totals[6] / allowed:.2g}, or use another back end. Coarse or "
+                "scattered pixels round the most"
             )
         passes = min(n for n, total in totals.items() if total <= allowed)
         samples, window = len(self.pulses) * len(self.n), self.request.window
@@ -209,7 +210,7 @@ class Builder:
         corners = ((self.index == 0) | (self.index == self.index[-1])).all(1)
         others = np.arange(0, len(corners), len(corners) // _MEASURED_TILES + 1)
         some = np.r_[np.flatnonzero(corners), nearest, others]
-        return Hulls(hulls.item[some], hulls.center[some], hulls.edges[some], hulls.narrow)
+        return Hulls(hulls.item[some], hulls.center[some], hulls.edges[some], hulls.outer)
 
     def _pixels(self) -> Array:
         """`[tiles, pixels, 2]` rows and columns. Those of the padding repeat the image's border."""
