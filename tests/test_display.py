@@ -83,3 +83,9 @@ def test_a_blank_margin_leaves_the_stretch_alone():
         for pixels in (image, torch.nn.functional.pad(image, (0, 120)))
     )
     assert padded == pytest.approx(alone)
+
+
+def test_an_axis_is_called_x_only_if_the_other_leaves_x_alone():
+    grid = torchsar.Grid((8, 8), 1.0, axes=[[1.0, 0, 0], [0.6, 0.8, 0]])
+    ax = torchsar.show(np.ones((8, 8)), grid, ax=Figure().subplots())
+    assert ax.get_xlabel() == "axis 0 from the centre (m)"

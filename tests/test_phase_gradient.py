@@ -187,7 +187,7 @@ def test_refusals(chip):
     ]:
         with pytest.raises(ValueError, match=message):
             autofocus.phase_gradient(*arguments)
-    with pytest.raises(TypeError, match="former must be a Former"):
+    with pytest.raises(TypeError, match="former must be a FactorizedBackprojection"):
         autofocus.phase_gradient(samples, former)
     with pytest.raises(ValueError, match="ripple must be"):
         autofocus.phase_gradient(former, samples, ripple=-1)

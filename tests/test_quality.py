@@ -140,3 +140,11 @@ def test_an_interferogram_measures_motion_towards_the_radar():
         quality.interferogram(after.abs(), before.abs())
     with pytest.raises(ValueError, match=r"reference must have shape \[..., 32, 32\]"):
         quality.interferogram(after, before[1:])
+
+
+@pytest.mark.parametrize("gain", [1e-25, 1e25])
+def test_local_maps_take_any_scale(gain):
+    a = gain * noise(12, 9)
+    assert torch.allclose(quality.coherence(2j * a, a), torch.tensor(1.0))
+    assert torch.allclose(quality.amplitude_ratio(2j * a, a), torch.tensor(2.0))
+    assert torch.allclose(quality.phase_difference(2j * a, a), torch.tensor(np.pi / 2))

@@ -130,8 +130,8 @@ class Beam:
     def table(self, track: Tensor) -> Tensor:
         """`[..., 5, pulses]` for a `[..., pulses, 3]` track: `b = table[:3] . look - table[3]`,
         and the edge."""
-        if not (isinstance(self.edge, (int, float)) and 0.02 <= self.edge <= 1):
-            raise ValueError(f"edge must be a number from 0.02 to 1, not {self.edge}")
+        if not (isinstance(self.edge, (int, float, np.floating)) and 0.02 <= self.edge <= 1):
+            raise ValueError(f"edge must be a number from 0.02 to 1, not {self.edge!r}")
         axis = (
             _heading(track.detach()) if self.axis is None else _directions(self.axis, "axis", track)
         )

@@ -57,7 +57,11 @@ class Job:
     def of(
         cls, former: Former, samples: Tensor, geometry: Geometry | None, grid: Grid | None
     ) -> Job:
-        checks.instance(former, "former", Former)
+        if not isinstance(former, Former):
+            raise TypeError(
+                "former must be a FactorizedBackprojection, PolarFormat or ExactBackprojection, "
+                f"not a {type(former).__name__}"
+            )
         checks.signal(samples, "samples")
         pulses = former.geometry if geometry is None else geometry
         pixels = former.grid if grid is None else grid

@@ -115,6 +115,7 @@ def _axis(grid: Grid | None, axis: int, size: int) -> tuple[float, float, str]:
     step, origin, label = grid.spacing[axis].item(), 0.0, f"axis {axis} from the centre (m)"
     if grid.axes.ndim == 2 and grid.center.ndim == 1:
         for k, name in enumerate("xyz"):
-            if abs(abs(sign := grid.axes[axis, k].item()) - 1) < 1e-9:
+            sign, skew = grid.axes[[axis, 1 - axis], k].tolist()
+            if abs(abs(sign) - 1) < 1e-9 and abs(skew) < 1e-9:
                 step, origin, label = sign * step, grid.center[k].item(), f"{name} (m)"
     return origin - (size // 2 + 0.5) * step, step, label

@@ -19,7 +19,7 @@ def coherence(image: Values, reference: Values, size: Size = 5) -> Tensor:
 
     Unrelated speckle gives about `0.89 / sqrt(n)` in a box of `n` resolution cells, not zero.
     """
-    a, b = arguments.pair(image, reference)
+    a, b = (part / _peak(part) for part in arguments.pair(image, reference))
     scale = _root(_box(power(a), size)) * _root(_box(power(b), size))
     return (_box(a * b.conj(), size).abs() / scale).clamp(max=1)
 
@@ -27,13 +27,24 @@ def coherence(image: Values, reference: Values, size: Size = 5) -> Tensor:
 def amplitude_ratio(image: Values, reference: Values, size: Size = 5) -> Tensor:
     """`sqrt(sum |a|^2 / sum |b|^2)`. It is infinite or NaN where the reference is blank."""
     a, b = arguments.pair(image, reference)
-    return _box(power(a), size).sqrt() / _box(power(b), size).sqrt()
+    return _amplitude(a, size) / _amplitude(b, size)
 
 
 def phase_difference(image: Values, reference: Values, size: Size = 5) -> Tensor:
     """The angle of `sum a conj(b)`, in radians: how far the image leads the reference."""
-    a, b = arguments.pair(image, reference)
+    a, b = (part / _peak(part) for part in arguments.pair(image, reference))
     return _box(a * b.conj(), size).angle()
+
+
+def _amplitude(image: Tensor, size: Size) -> Tensor:
+    return _box(power(image / (peak := _peak(image))), size).sqrt() * peak
+
+
+def _peak(image: Tensor) -> Tensor:
+    """About each image's largest finite value, over which its squares stay in the dtype's range."""
+    parts = torch.view_as_real(image.detach()).flatten(-2) if image.is_complex() else image.detach()
+    peak = parts.nan_to_num(0, 0, 0).abs_().amax((-2, -1), keepdim=True)
+    return peak.where(peak > 0, 1)
 
 
 def _root(energy: Tensor) -> Tensor:

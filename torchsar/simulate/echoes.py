@@ -90,8 +90,8 @@ def clutter(
         return former.project(ground)
     if not isinstance(former, Former):
         raise TypeError(
-            "former must be a Former, or a stripmap former with its own geometry and grid, "
-            f"not this {type(former).__name__}"
+            "former must be one of the three formers, or a stripmap former with its own geometry "
+            f"and grid, not this {type(former).__name__}"
         )
     return former.project(ground, geometry, grid)
 
