@@ -11,7 +11,7 @@ from test_writers import complaints
 
 import torchsar
 from torchsar import io, simulate
-from torchsar.imaging import form_image
+from torchsar.imaging import form_image, grids
 
 PLACE = (-14.28, -170.56, 40.0)
 
@@ -96,3 +96,18 @@ def test_terrain_beyond_the_range_window_is_blank_and_not_a_ghost(north_up, tmp_
     with pytest.warns(torchsar.SamplingWarning, match="will show aliases"):
         peaks, rest = shown(form_image(path, dem=dem, extent=(100, 140)), [near])
     assert rest > 0.5 * peaks[0]
+
+
+def test_a_deep_range_window_loses_nothing_to_terrain_along_the_look():
+    geometry = torchsar.Geometry(simulate.orbital_track(64, 5e3, heading=0.4), 9.5e9, 5e4, 640)
+    acquisition = io.Collection(torch.ones(64, 640), geometry).located(*PLACE).acquisition
+    axes = acquisition.ground_axes(io.looks.pulses_of(geometry), np.zeros(3))
+    corners = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) * 60 @ axes
+    choice = grids.choose(
+        geometry, replace(acquisition, footprint=corners), grids.Wishes(), draped=True
+    )
+    level = choice.grid
+    hills = 500 * torch.linspace(-1, 1, level.shape[1]).double().expand(level.shape)
+    raised = torchsar.Grid(level.shape, level.spacing, axes=level.axes, heights=hills)
+    replace(choice, grid=raised).clear_outside(pixels := torch.ones(level.shape))
+    assert pixels.all()

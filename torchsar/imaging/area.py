@@ -36,20 +36,15 @@ class Area:
     def unaliased(self, pulses: Pulses) -> bool:
         return max(sampling.aliasing(pulses, self.points()[None])) <= 1
 
-    def longest(self, pulses: Pulses, axis: int) -> float:
-        """How long one side could be with no aliases, if the other stayed as it is."""
-        limit = pulses.nearest(self.center[None]).min()
-
-        def fits(scale: float) -> bool:
-            sides = np.where(np.arange(2) == axis, scale * limit, self.sides)
-            return replace(self, sides=sides).unaliased(pulses)
-
-        return _SPARE * limit * sampling.largest(fits)
-
-    def room(self, pulses: Pulses) -> Area:
-        """The area, grown until aliases begin. A strip grows only wider."""
-        along = self.longest(pulses, 0) if pulses.beam is None else 0.0
-        return replace(self, sides=np.maximum(self.sides, [along, self.longest(pulses, 1)]))
+    def moved(self, center: Array, walls: Array) -> Area:
+        """The area about another centre, with as much of its sides as stays within the walls."""
+        slack, rates = walls[:, 3] - walls[:, :3] @ center, np.abs(walls[:, :3] @ self.axes.T) / 2
+        lengths = self.sides[0] * np.geomspace(1, 1e-3, 500)
+        widths = (slack - np.outer(lengths, rates[:, 0])) / np.maximum(rates[:, 1], 1e-12)
+        sides = np.column_stack([lengths, widths.min(1).clip(0, self.sides[1])])
+        if not (best := sides[sides.prod(1).argmax()]).all():
+            raise ValueError("the centre lies at the collection's edge: move it, or give extent")
+        return Area(center, self.axes, best)
 
     def walls(self, seen: Pulses | None = None) -> Array:
         """`[4, 4]`: a point `x` is outside the area where `wall[:3] @ x > wall[3]`.
@@ -85,10 +80,41 @@ def _strip(pulses: Pulses, acquisition: Acquisition, whole: Area) -> Area:
     length = min(whole.sides[0], lit + np.ptp(acquisition.reference_points @ whole.axes[0]))
     if (strip := replace(whole, sides=np.array([length, whole.sides[1]]))).unaliased(pulses):
         return strip
+
+    def fits(scale: float) -> bool:
+        return replace(strip, sides=strip.sides * (1, scale)).unaliased(pulses)
+
     # Where the swath bends away from a rectangle, its ends get a warning and its middle is kept.
     least = LIGHT_SPEED / (4 * np.abs(pulses.step).max())  # half of the range window
-    width = min(whole.sides[1], max(strip.longest(pulses, 1), least))
-    return replace(whole, sides=np.array([length, width]))
+    scale = min(max(_SPARE * sampling.largest(fits), least / strip.sides[1]), 1)
+    return replace(strip, sides=strip.sides * (1, scale))
+
+
+def room(pulses: Pulses, acquisition: Acquisition, scene: Area, point: Array) -> Array:
+    """The walls, as of `Area.walls`, at which aliases begin. The scene always lies within them.
+
+    Two pairs bound the range window at the ends of the aperture that sees `point`. The third bounds
+    Doppler, or else the length of a strip.
+    """
+    seen = acquisition.seeing(pulses, point[None])
+    ends = seen[pulses.select(seen).order[0, [0, -1]]]
+    pair, along = pulses.select(ends), scene.axes[0]
+    sights = looks.directions(pulses.select(seen), point)
+    ranges = pair.ranges(np.vstack([acquisition.reference_points[ends], point])[None])[0]
+    offsets, half = ranges[2] - ranges.diagonal(), LIGHT_SPEED / (4 * np.abs(pair.step[0]))
+    outwards = sights[[0, -1]]
+    if pulses.beam is None:
+        steps = np.diff(sights, axis=0) * pair.top_rate.max()  # the median passes over gaps
+        ahead, reach = np.median(steps, axis=0), 0.5
+    else:  # a point that moves is lit by other pulses, at the same squint
+        outwards -= np.outer(outwards @ along, along)
+        outwards /= (outwards**2).sum(1, keepdims=True)
+        ahead, reach = along, 0.0
+    normals = np.vstack([outwards, ahead])
+    middles = np.append(outwards @ point - offsets, ahead @ scene.center)
+    normals = np.vstack([normals, -normals])
+    limits = np.append(middles, -middles) + _SPARE * np.tile([*half, reach], 2)
+    return np.column_stack([normals, np.maximum(limits, (scene.points() @ normals.T).max(0))])
 
 
 def middle(pulses: Pulses, acquisition: Acquisition) -> Array:

@@ -120,8 +120,8 @@ def choose(
 
     judges = seen if pulses.beam is None else pulses
     scene = area.declared(judges, acquisition, area.middle(pulses, acquisition), ground)
-    room = scene.room(judges) if draped or center is not None else scene
-    kept = scene if center is None else _about(point, scene, room, seen)
+    room = partial(area.room, pulses, acquisition, scene, typical)
+    kept = scene if center is None else scene.moved(point, room())
     box = Area(point, axes, np.ptp(kept.points() @ axes.T, axis=0))
     grid = fit(extent=box.sides)
     # A turned box may have no aliases of its own pixels, and yet show those of the ground that it
@@ -130,16 +130,7 @@ def choose(
     if not (draped or unsure) and (axes is ground or box.unaliased(seen)):
         return Choice(grid)
     outline = None if axes is ground else kept.walls(seen if plane == "slant" else None)
-    return Choice(grid, kept, outline, room.walls(seen) if draped else None)
-
-
-def _about(point: Array, scene: Area, room: Area, seen: Pulses) -> Area:
-    """The scene's size about another centre, or as much of that as stays in its room."""
-    apparent = looks.slide(seen, point[None], looks.UP, scene.center[2])[0]
-    sides = np.minimum(scene.sides, room.sides - 2 * np.abs(scene.axes @ (apparent - scene.center)))
-    if not (sides > 0).all():
-        raise ValueError("the centre lies at the edge of the collection: move it, or give extent")
-    return Area(point, scene.axes, sides)
+    return Choice(grid, kept, outline, room() if draped else None)
 
 
 def adopt(geometry: Geometry, acquisition: Acquisition | None, grid: Grid) -> Choice:
