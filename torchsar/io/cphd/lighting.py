@@ -30,8 +30,9 @@ def beam(
     speed = np.linalg.norm(vectors.velocities[:, 0], axis=-1)
     if len(times) < _LEAST_VECTORS or not (np.ptp(times) > 0 and speed.all()):
         return None
-    axis, middle = vectors.velocities[:, 0] / speed[:, None], len(times) // 2
-    # The reference point may move in steps, but a beam does not.
+    # The platform may sway, and the reference point may move in steps, but a beam does neither.
+    course = [Chebyshev.fit(times, part, 2)(times) for part in vectors.velocities[:, 0].T]
+    axis, middle = unit(np.stack(course, -1)), len(times) // 2
     sine = Chebyshev.fit(times, (unit(points - track) * axis).sum(-1), 5)(times)
     squint = np.arcsin(sine.clip(-1, 1))
     step = np.median(np.diff(np.sort(times))) * np.linalg.norm(vectors.velocities.mean(1)[middle])
