@@ -29,10 +29,12 @@ def shown(image, targets):
     return np.array(peaks), magnitude.max().item()
 
 
-def strip(squint, heading, targets):
+def strip(squint, heading, targets, sway=0.0):
     """3 km of track, whose range window is under 100 m."""
     track = simulate.straight_track(3000, 3000.0, squint=squint, heading=heading)
     along, middle = (track[-1] - track[0]) / 3000, track.mean(0)
+    if sway:
+        track = simulate.sway(track, sway, generator=torch.Generator().manual_seed(0))
     beam = torchsar.Beam(0.01, (-middle @ along / middle.norm()).asin().item())
     geometry = torchsar.Geometry(track, 9.5e9, 1.6e6, 48, reference_range=middle.norm(), beam=beam)
     points = torch.tensor(targets)[:, None] * along
@@ -62,6 +64,62 @@ def test_a_strip_is_cut_to_its_range_window_and_not_in_length():
     length, width = image.shape * image.grid.spacing.numpy()
     assert length == pytest.approx(2600, abs=2)
     assert 70 < width < 130
+
+
+def test_a_centre_past_the_declared_end_of_a_strip_gets_what_is_lit():
+    collection, targets = strip(0.0, 0.0, [1000.0, 1300.0])
+    corners = np.array([[-1, -1, 0], [-1, 1, 0], [1, 1, 0], [1, -1, 0]]) * (400.0, 30, 0)
+    short = replace(collection, acquisition=replace(collection.acquisition, footprint=corners))
+    shuffled = short[np.random.default_rng(0).permutation(len(short))]
+    image = form_image(shuffled, center=collection.frame.to_geodetic(targets[0])[:2])
+    peaks, rest = shown(image, targets)
+    assert peaks.min() > 20 * rest
+
+
+def test_the_beam_of_a_file_does_not_swing_as_its_platform_sways(tmp_path):
+    collection, targets = strip(0.0, 0.5, [-800.0, 0.0, 800.0], sway=2.0)
+    io.write_cphd(path := tmp_path / "strip.cphd", collection)
+    peaks, rest = shown(form_image(path), targets)
+    assert peaks.min() > 0.6 * peaks.max() > 5 * rest
+
+
+def test_a_beam_that_all_but_stares_gets_its_footprint():
+    track = simulate.straight_track(256, 200.0, squint=0.3)
+    beam = torchsar.Beam(0.01, boresight=0.01 * (track - track.mean(0)) - track)
+    grid = torchsar.Grid.fit(torchsar.Geometry(track, 9.5e9, 1.2e6, 128, beam=beam))
+    assert (grid.shape * grid.spacing.numpy() > 40).all()
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        torchsar.Geometry(simulate.circular_track(2400), 3e8, 1.2e6, 64),
+        torchsar.Geometry(simulate.straight_track(1, 1.0), 9.5e9, 1.2e6, 64),
+        torchsar.Geometry(
+            simulate.straight_track(256, 3.0, ground_range=200.0, altitude=30.0),
+            *(9.5e9, 0.6e6, 256),
+            reference_range=0.0,
+        ),
+    ],
+    ids=["circle", "one pulse", "fmcw"],
+)
+def test_another_centre_gets_a_grid_that_needs_no_warning(geometry):
+    target = (0.0, 30.0, 0.0)
+    collection = io.Collection(simulate.point_targets(geometry, [target]), geometry).located(*PLACE)
+    image = form_image(collection, center=collection.frame.to_geodetic(target)[:2])
+    middle = image.pixels[image.shape[0] // 2, image.shape[1] // 2]
+    assert middle.abs() > 0.99 * image.pixels.abs().max()
+
+
+def test_on_terrain_the_range_window_lies_about_the_reference_range(tmp_path):
+    track = simulate.straight_track(128, 100.0)
+    geometry = torchsar.Geometry(track, 9.5e9, 1.2e6, 128, reference_range=track.norm(dim=-1) + 40)
+    target = (0.0, 22.0, -85.0)  # 64 m past the origin's range, in a window from -22 to 102 m
+    collection = io.Collection(simulate.point_targets(geometry, [target]), geometry).located(*PLACE)
+    dem = write_dem(tmp_path / "dem.tif", PLACE, np.full((61, 61), PLACE[2] - 85))
+    image = form_image(collection, dem=dem, geoid=0)
+    assert image.pixels.all()
+    assert shown(image, [target])[0] == image.pixels.abs().max().item()
 
 
 def spotlight(folder, targets, heading=0.0):

@@ -163,7 +163,10 @@ def largest(fits: Callable[[float], bool]) -> float:
 
 
 def _evenly_lit(pulses: Pulses, points: Array) -> bool:
-    """Whether as much of the beam passes over every landmark as over the middle one."""
+    """Whether as much of the beam passes over every landmark as over the middle one, or else, as
+    when the beam all but stares, the same pulses light it."""
     offsets = pulses.select(pulses.spread(_BEAM_PULSES)).off_beam(points)
     passed = np.ptp(offsets.clip(-1, 1), axis=-1)
-    return bool((passed >= 0.98 * passed[:, points.shape[1] // 2, None]).all())
+    middle, lit = slice(points.shape[1] // 2, points.shape[1] // 2 + 1), np.abs(offsets) <= 1
+    shared = (lit & lit[:, middle]).sum(-1)
+    return bool(((passed >= 0.98 * passed[:, middle]) | (shared > 0.98 * shared[:, middle])).all())

@@ -15,6 +15,7 @@ from torchsar.scene import Array, Pulses
 _MARKS = 7  # along each side
 _LATTICE = np.indices((_MARKS, _MARKS)).reshape(2, -1).T / (_MARKS - 1) - 0.5
 _BEYOND = 3  # times as far as the declared scene's corners, past which nothing is lit
+_ARC, _MOST_ARCS = 0.25, 24  # radians of aperture that share their walls
 _SPARE = 0.98  # of the largest side that has no aliases
 
 
@@ -36,15 +37,27 @@ class Area:
     def unaliased(self, pulses: Pulses) -> bool:
         return max(sampling.aliasing(pulses, self.points()[None])) <= 1
 
-    def moved(self, center: Array, walls: Array) -> Area:
+    def shrunk(self, pulses: Pulses, which: tuple[int, int] = (1, 1)) -> Area:
+        """The area, with these sides cut down together until it has no aliases."""
+
+        def scaled(scale: float) -> Area:
+            return replace(self, sides=self.sides * np.where(which, scale, 1))
+
+        if self.unaliased(pulses):
+            return self
+        return scaled(_SPARE * sampling.largest(lambda scale: scaled(scale).unaliased(pulses)))
+
+    def moved(self, center: Array, walls: Array, pulses: Pulses) -> Area:
         """The area about another centre, with as much of its sides as stays within the walls."""
         slack, rates = walls[:, 3] - walls[:, :3] @ center, np.abs(walls[:, :3] @ self.axes.T) / 2
         lengths = self.sides[0] * np.geomspace(1, 1e-3, 500)
         widths = (slack - np.outer(lengths, rates[:, 0])) / np.maximum(rates[:, 1], 1e-12)
         sides = np.column_stack([lengths, widths.min(1).clip(0, self.sides[1])])
-        if not (best := sides[sides.prod(1).argmax()]).all():
+        # Walls are flat, and lines of equal range are not.
+        best = Area(center, self.axes, sides[sides.prod(1).argmax()]).shrunk(pulses)
+        if not best.sides.all():
             raise ValueError("the centre lies at the collection's edge: move it, or give extent")
-        return Area(center, self.axes, best)
+        return best
 
     def walls(self, seen: Pulses | None = None) -> Array:
         """`[4, 4]`: a point `x` is outside the area where `wall[:3] @ x > wall[3]`.
@@ -74,46 +87,56 @@ def declared(pulses: Pulses, acquisition: Acquisition, center: Array, axes: Arra
 
 def _strip(pulses: Pulses, acquisition: Acquisition, whole: Area) -> Area:
     """As far as the beam went, which keeps Doppler aliases apart, and as wide as range allows."""
-    assert pulses.beam is not None
-    half_width = 1 / np.linalg.norm(pulses.beam[0, :3], axis=0).min()  # as a sine
-    lit = 2 * half_width * pulses.nearest(whole.center[None]).min()
-    length = min(whole.sides[0], lit + np.ptp(acquisition.reference_points @ whole.axes[0]))
-    if (strip := replace(whole, sides=np.array([length, whole.sides[1]]))).unaliased(pulses):
-        return strip
-
-    def fits(scale: float) -> bool:
-        return replace(strip, sides=strip.sides * (1, scale)).unaliased(pulses)
-
+    lit = np.ptp(_lit_stretch(pulses, acquisition, whole))
+    strip = replace(whole, sides=np.minimum(whole.sides, [lit, np.inf]))
     # Where the swath bends away from a rectangle, its ends get a warning and its middle is kept.
     least = LIGHT_SPEED / (4 * np.abs(pulses.step).max())  # half of the range window
-    scale = min(max(_SPARE * sampling.largest(fits), least / strip.sides[1]), 1)
-    return replace(strip, sides=strip.sides * (1, scale))
+    width = max(strip.shrunk(pulses, (0, 1)).sides[1], min(least, strip.sides[1]))
+    return replace(strip, sides=np.array([strip.sides[0], width]))
+
+
+def _lit_stretch(pulses: Pulses, acquisition: Acquisition, area: Area) -> tuple[float, float]:
+    """Where the beam's light begins and ends, along the area's first axis."""
+    assert pulses.beam is not None
+    half_width = 1 / np.linalg.norm(pulses.beam[0, :3], axis=0).min()  # as a sine
+    reach = half_width * pulses.nearest(area.center[None]).min()
+    followed = acquisition.reference_points @ area.axes[0]
+    return followed.min() - reach, followed.max() + reach
 
 
 def room(pulses: Pulses, acquisition: Acquisition, scene: Area, point: Array) -> Array:
     """The walls, as of `Area.walls`, at which aliases begin. The scene always lies within them.
 
-    Two pairs bound the range window at the ends of the aperture that sees `point`. The third bounds
-    Doppler, or else the length of a strip.
+    They bound the range window at places along the aperture that sees `point`, and either Doppler
+    or the length of a strip.
     """
-    seen = acquisition.seeing(pulses, point[None])
-    ends = seen[pulses.select(seen).order[0, [0, -1]]]
-    pair, along = pulses.select(ends), scene.axes[0]
-    sights = looks.directions(pulses.select(seen), point)
-    ranges = pair.ranges(np.vstack([acquisition.reference_points[ends], point])[None])[0]
-    offsets, half = ranges[2] - ranges.diagonal(), LIGHT_SPEED / (4 * np.abs(pair.step[0]))
-    outwards = sights[[0, -1]]
+    seen = pulses.select(acquisition.seeing(pulses, point[None]))
+    sights, along = looks.directions(seen, point), scene.axes[0]
+    steps = np.diff(sights, axis=0)
+    arcs = min(int(np.linalg.norm(steps, axis=1).sum() / _ARC) + 1, _MOST_ARCS)
+    places = np.linspace(0, len(steps), arcs + 1).round().astype(int)
+    outwards, few = sights[places], seen.select(seen.order[0, places])
     if pulses.beam is None:
-        steps = np.diff(sights, axis=0) * pair.top_rate.max()  # the median passes over gaps
-        ahead, reach = np.median(steps, axis=0), 0.5
+        parts = [part for part in np.array_split(steps, arcs) if len(part)]
+        # The median passes over gaps.
+        ahead = np.reshape([np.median(part, axis=0) for part in parts], (-1, 3))
+        ahead *= few.top_rate.max()
+        first, last = ahead @ scene.center - _SPARE / 2, ahead @ scene.center + _SPARE / 2
     else:  # a point that moves is lit by other pulses, at the same squint
         outwards -= np.outer(outwards @ along, along)
         outwards /= (outwards**2).sum(1, keepdims=True)
-        ahead, reach = along, 0.0
-    normals = np.vstack([outwards, ahead])
-    middles = np.append(outwards @ point - offsets, ahead @ scene.center)
-    normals = np.vstack([normals, -normals])
-    limits = np.append(middles, -middles) + _SPARE * np.tile([*half, reach], 2)
+        ahead, (first, last) = (
+            along[None],
+            np.array(_lit_stretch(pulses, acquisition, scene))[:, None],
+        )
+
+    half = LIGHT_SPEED / (4 * np.abs(few.step[0]))
+    middles = outwards @ point - (few.ranges(point[None])[0] - few.reference[0])
+    offsets = scene.points() @ outwards.T - middles
+    if (offsets > -0.1 * half).all() and (offsets > half).any():
+        middles += half  # the window starts at the reference range, as in FMCW radars
+    normals = np.vstack([outwards, ahead, -outwards, -ahead])
+    limits = np.concatenate([middles + _SPARE * half, last, _SPARE * half - middles, -first])
     return np.column_stack([normals, np.maximum(limits, (scene.points() @ normals.T).max(0))])
 
 
@@ -155,14 +178,15 @@ def inside(pulses: Pulses, acquisition: Acquisition, point: Array) -> bool:
     distances = np.linalg.norm(acquisition.reference_points - point, axis=-1)
     nearest = int(distances.argmin()) if acquisition.moving else len(pulses) // 2
     reference = acquisition.reference_points[nearest]
-    near = pulses.select(np.arange(max(nearest - 8, 0), min(nearest + 9, len(pulses))))
-    near = replace(near, beam=None)
+    place = int((pulses.order[0] == nearest).argmax())
+    near = replace(pulses.select(pulses.order[0, max(place - 8, 0) : place + 9]), beam=None)
     # The other side of the track has the same ranges and Dopplers.
     reach = np.linalg.norm((pulses.antennas[0, :, nearest] - reference)[:, :2], axis=-1).max()
     if acquisition.footprint is not None:  # and a swath can be far wider than the beam
         farthest = np.linalg.norm(acquisition.footprint - reference, axis=-1).max()
         reach = min(reach, _BEYOND * farthest)
     pair = np.stack([reference, point])[None]
-    offset = np.ptp(near.ranges(pair)[0], axis=0) * np.abs(near.step[0])
+    ranges = near.ranges(pair)[0]
+    offset = np.abs(ranges[1] - [ranges[0], near.reference[0]]) * np.abs(near.step[0])
     doppler = sampling.aliasing(near, pair)[1]
     return distances[nearest] <= reach and offset.min() <= LIGHT_SPEED / 4 and doppler <= 0.5

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -76,13 +77,16 @@ class Choice:
     def _clear(self, pixels: Tensor, walls: Array) -> None:
         origin, *steps = self.grid._frame().numpy(force=True)
         rows, columns = (torch.arange(size, device=pixels.device) for size in self.grid.shape)
-        for wall in walls:
+        heights = self.grid.heights
+        relief = [0] if heights is None else [extreme.item() for extreme in heights.aminmax()]
+        corners = origin + np.array([*product(*((0, n) for n in self.grid.shape), relief)]) @ steps
+        for wall in walls[(corners @ walls[:, :3].T).max(0) > walls[:, 3]]:
             down, across, up = (steps @ wall[:3]).tolist()
             left = float(wall[3] - wall[:3] @ origin) - down * rows[:, None]
             for start in range(0, len(rows), _CLEAR_ROWS):
                 some, reach = slice(start, start + _CLEAR_ROWS), across * columns
-                if self.grid.heights is not None and up:
-                    reach = reach + up * self.grid.heights[some].to(reach)
+                if heights is not None and up:
+                    reach = reach + up * heights[some].to(reach)
                 if reach.max() > left[some].min():
                     pixels[..., some, :].masked_fill_(reach > left[some], 0)
 
@@ -121,7 +125,7 @@ def choose(
     judges = seen if pulses.beam is None else pulses
     scene = area.declared(judges, acquisition, area.middle(pulses, acquisition), ground)
     room = partial(area.room, pulses, acquisition, scene, typical)
-    kept = scene if center is None else scene.moved(point, room())
+    kept = scene if center is None else scene.moved(point, room(), judges)
     box = Area(point, axes, np.ptp(kept.points() @ axes.T, axis=0))
     grid = fit(extent=box.sides)
     # A turned box may have no aliases of its own pixels, and yet show those of the ground that it

@@ -158,6 +158,7 @@ def _beam_middles(pulses: Pulses) -> Array:
         ranges = np.linalg.norm(sights, axis=-1)
         ahead = (table[:, :3] * sights).sum(-1) / ranges
         slope = (table[:, :3] @ along - ahead * (sights @ along) / ranges) / ranges
+        slope[np.abs(slope) < 1e-12] = np.inf  # a track that turns may look along the line
         points -= ((ahead - table[:, 3]) / slope)[:, None] * along
     return points
 
