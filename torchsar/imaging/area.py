@@ -104,13 +104,14 @@ def _lit_stretch(pulses: Pulses, acquisition: Acquisition, area: Area) -> tuple[
     return followed.min() - reach, followed.max() + reach
 
 
-def room(pulses: Pulses, acquisition: Acquisition, scene: Area, point: Array) -> Array:
+def room(
+    pulses: Pulses, seen: Pulses, acquisition: Acquisition, scene: Area, point: Array
+) -> Array:
     """The walls, as of `Area.walls`, at which aliases begin. The scene always lies within them.
 
-    They bound the range window at places along the aperture that sees `point`, and either Doppler
-    or the length of a strip.
+    They bound the range window at places along the aperture, `seen`, that sees `point`, and either
+    Doppler or the length of a strip.
     """
-    seen = pulses.select(acquisition.seeing(pulses, point[None]))
     sights, along = looks.directions(seen, point), scene.axes[0]
     steps = np.diff(sights, axis=0)
     arcs = min(int(np.linalg.norm(steps, axis=1).sum() / _ARC) + 1, _MOST_ARCS)
@@ -125,10 +126,8 @@ def room(pulses: Pulses, acquisition: Acquisition, scene: Area, point: Array) ->
     else:  # a point that moves is lit by other pulses, at the same squint
         outwards -= np.outer(outwards @ along, along)
         outwards /= (outwards**2).sum(1, keepdims=True)
-        ahead, (first, last) = (
-            along[None],
-            np.array(_lit_stretch(pulses, acquisition, scene))[:, None],
-        )
+        ahead = along[None]
+        first, last = np.array(_lit_stretch(pulses, acquisition, scene))[:, None]
 
     half = LIGHT_SPEED / (4 * np.abs(few.step[0]))
     middles = outwards @ point - (few.ranges(point[None])[0] - few.reference[0])

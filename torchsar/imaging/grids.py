@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -64,23 +63,29 @@ class Choice:
 
     def clear_outside(self, pixels: Tensor) -> None:
         if self.outline is not None:
-            self._clear(pixels, self.outline)
-        if self.room is not None:
+            self._clear(pixels, self._cutting(self.outline))
+        if self.room is not None and len(walls := self._cutting(self.room)):
             before = pixels.count_nonzero().item()
-            self._clear(pixels, self.room)
+            self._clear(pixels, walls)
             if (lost := before - pixels.count_nonzero().item()) > _NOTABLE * before:
                 checks.warn(
                     f"the terrain carries {lost / before:.0%} of the scene past the unambiguous "
                     "extent, so those pixels are zero"
                 )
 
+    def _cutting(self, walls: Array) -> Array:
+        """Those of the walls that reach into the box about the pixels."""
+        origin, *steps = self.grid._frame().numpy(force=True)
+        heights = self.grid.heights
+        relief = [0] if heights is None else [extreme.item() for extreme in heights.aminmax()]
+        corners = origin + np.array([*product(*((0, n) for n in self.grid.shape), relief)]) @ steps
+        return walls[(corners @ walls[:, :3].T).max(0) > walls[:, 3]]
+
     def _clear(self, pixels: Tensor, walls: Array) -> None:
         origin, *steps = self.grid._frame().numpy(force=True)
         rows, columns = (torch.arange(size, device=pixels.device) for size in self.grid.shape)
         heights = self.grid.heights
-        relief = [0] if heights is None else [extreme.item() for extreme in heights.aminmax()]
-        corners = origin + np.array([*product(*((0, n) for n in self.grid.shape), relief)]) @ steps
-        for wall in walls[(corners @ walls[:, :3].T).max(0) > walls[:, 3]]:
+        for wall in walls:
             down, across, up = (steps @ wall[:3]).tolist()
             left = float(wall[3] - wall[:3] @ origin) - down * rows[:, None]
             for start in range(0, len(rows), _CLEAR_ROWS):
@@ -102,9 +107,8 @@ def choose(
         axes = looks.slant_axes(pulses, point) if plane == "slant" else None
         return Choice(Grid.fit(geometry, center=point, axes=axes, extent=extent, spacing=spacing))
 
-    if center is None:
-        point = area.middle(pulses, acquisition)
-    else:
+    point = middle = area.middle(pulses, acquisition)
+    if center is not None:
         point = area.on_ground(acquisition, _place(center))
         _require_inside(pulses, acquisition, point)
     typical = _best_lit(pulses, acquisition, point)
@@ -118,23 +122,22 @@ def choose(
         spacing = sampling.resolution(seen, typical, axes) / OVERSAMPLING
         if north_up:
             spacing = np.maximum(spacing.min(), spacing / _SQUARE)
-    fit = partial(Grid.fit, geometry, center=point, axes=axes, spacing=spacing)
     if extent is not None:
-        return Choice(fit(extent=extent))
+        return Choice(Grid.fit(geometry, center=point, axes=axes, extent=extent, spacing=spacing))
 
     judges = seen if pulses.beam is None else pulses
-    scene = area.declared(judges, acquisition, area.middle(pulses, acquisition), ground)
-    room = partial(area.room, pulses, acquisition, scene, typical)
-    kept = scene if center is None else scene.moved(point, room(), judges)
+    scene = area.declared(judges, acquisition, middle, ground)
+    room = area.room(pulses, seen, acquisition, scene, typical)
+    kept = scene if center is None else scene.moved(point, room, judges)
     box = Area(point, axes, np.ptp(kept.points() @ axes.T, axis=0))
-    grid = fit(extent=box.sides)
+    grid = Grid.fit(geometry, center=point, axes=axes, extent=box.sides, spacing=spacing)
     # A turned box may have no aliases of its own pixels, and yet show those of the ground that it
     # leaves out, or lie mostly beside a strip.
     unsure = north_up and (center is not None or pulses.beam is not None)
     if not (draped or unsure) and (axes is ground or box.unaliased(seen)):
         return Choice(grid)
     outline = None if axes is ground else kept.walls(seen if plane == "slant" else None)
-    return Choice(grid, kept, outline, room() if draped else None)
+    return Choice(grid, kept, outline, room if draped else None)
 
 
 def adopt(geometry: Geometry, acquisition: Acquisition | None, grid: Grid) -> Choice:
